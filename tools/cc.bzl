@@ -1,0 +1,51 @@
+"""The C and C++ rules for SCCL's own code. Each takes the arguments of the native rule it wraps."""
+
+# Results must not depend on whether the processor has a fused multiply-add.
+_COPTS = ["-ffp-contract=off", "-fno-semantic-interposition", "-Wall", "-Wextra"]
+
+def _with_flags(kwargs):
+    # A newer compiler's warning must not break a workspace that only depends on SCCL. Under a
+    # sanitizer GCC warns about correct code, and the plain build has already seen the same source.
+    strict = [] if native.repo_name() else select({
+        Label(":is_sanitized"): [],
+        "//conditions:default": ["-Werror"],
+    })
+    return kwargs | {
+        "copts": _COPTS + strict + kwargs.get("copts", []),
+        "cxxopts": ["-std=c++20"] + kwargs.get("cxxopts", []),
+    }
+
+def sccl_library(name, **kwargs):
+    """A static cc_library."""
+    native.cc_library(name = name, **_with_flags({"linkstatic": True} | kwargs))
+
+def sccl_binary(name, **kwargs):
+    """A cc_binary."""
+    native.cc_binary(name = name, **_with_flags(kwargs))
+
+def sccl_test(name, deps = [], size = "small", gtest_main = True, **kwargs):
+    """A cc_test that links GoogleTest's main, unless `gtest_main` is False."""
+    main = [Label("@googletest//:gtest_main")] if gtest_main else []
+    native.cc_test(name = name, deps = deps + main, size = size, **_with_flags(kwargs))
+
+def sccl_fuzz_test(name, srcs, deps = [], corpus = [], data = [], **kwargs):
+    """A test of the LLVMFuzzerTestOneInput that `srcs` define, seeded with the files in `corpus`.
+
+    Ordinarily a quick, repeatable mutation loop drives it; under --config=fuzz, libFuzzer does.
+    """
+    libfuzzer = Label(":is_libfuzzer")
+    seeds = name + "_corpus"
+    native.filegroup(name = seeds, srcs = corpus, testonly = True, visibility = ["//visibility:private"])
+    paths = "$(rootpaths :%s)" % seeds if corpus else ""
+    sccl_test(
+        name = name,
+        srcs = srcs,
+        deps = deps + select({
+            libfuzzer: [Label(":libfuzzer_main")],
+            "//conditions:default": [Label(":fuzz_main")],
+        }),
+        data = data + [seeds],
+        env = {"FUZZ_CORPUS": paths} | kwargs.pop("env", {}),
+        gtest_main = False,
+        **kwargs
+    )
