@@ -1,0 +1,38 @@
+// What all ranks must agree on in a call. It rides with every message.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "sccl/core/operation.h"
+#include "sccl/core/types.h"
+
+namespace sccl {
+
+// The peer of a receive that takes any sender.
+inline constexpr int kAnySource = -1;
+
+// Fields that an operation lacks keep their defaults, so that equal calls have equal bytes.
+struct Signature {
+  // In an uneven operation's message, the count of that pair of ranks; otherwise 0 there.
+  uint64_t count = 0;
+  Operation operation = Operation::kBarrier;
+  DataType type = DataType::kUint8;
+  DataType output_type = DataType::kUint8;
+  ReduceOp op = ReduceOp::kSum;
+  int32_t root = 0;  // The peer, in a send or receive.
+  // A send's or receive's tag. In a collective, a digest of its operation tag, its algorithm
+  // request and the per-rank counts that all ranks share; 0 if it has none of these.
+  uint32_t tag = 0;
+  // The low bits of the call's number: per communicator for collectives, per peer for sends.
+  uint32_t sequence = 0;
+
+  bool operator==(const Signature&) const = default;
+
+  // Such as "Reduce(count=4, type=float32, op=sum, root=1)", with `extras` before the bracket.
+  std::string Describe(std::string_view extras = "") const;
+};
+
+static_assert(sizeof(Signature) == 24 && std::has_unique_object_representations_v<Signature>);
+
+}  // namespace sccl
