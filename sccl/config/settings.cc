@@ -1,0 +1,125 @@
+#include "sccl/config/settings.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+#include <utility>
+
+#include "absl/base/call_once.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "sccl/config/table.h"
+#include "sccl/config/unknown_names.h"
+#include "sccl/config/value_text.h"
+
+namespace sccl {
+namespace {
+
+using config_internal::Parsed;
+using config_internal::Quoted;
+using config_internal::Row;
+using config_internal::Scope;
+using config_internal::Table;
+
+// Trimmed values by setting name.
+using Overrides = absl::flat_hash_map<std::string, std::string_view>;
+
+absl::StatusOr<Overrides> SplitOverrides(std::span<const std::string> items) {
+  Overrides overrides;
+  for (const std::string_view item : items) {
+    const size_t equals = item.find('=');
+    if (equals == item.npos) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("setting %s: expected NAME=value", Quoted(item)));
+    }
+    const std::string name =
+        absl::AsciiStrToUpper(absl::StripAsciiWhitespace(item.substr(0, equals)));
+    const auto row = std::ranges::find(Table(), name, &Row::name);
+    if (row == Table().end()) {
+      const std::string_view nearest = config_internal::NearestKnownName(name);
+      return absl::InvalidArgumentError(
+          nearest == name ? absl::StrFormat("%s is read from the environment only", name)
+                          : absl::StrFormat("unknown setting %s; the nearest known name is %s",
+                                            Quoted(name), nearest));
+    }
+    if (row->scope == Scope::kLogger) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "%s applies to the whole process, and is read from the environment only", name));
+    }
+    overrides[name] = absl::StripAsciiWhitespace(item.substr(equals + 1));
+  }
+  return overrides;
+}
+
+struct Choice {
+  Origin origin = Origin::kDefault;
+  std::string_view text;
+};
+
+Choice Choose(const Row& row, const Overrides& overrides) {
+  if (const auto item = overrides.find(row.name);
+      item != overrides.end() && !item->second.empty()) {
+    return {Origin::kApi, item->second};
+  }
+  if (const char* value = std::getenv(row.name)) {
+    const std::string_view text = absl::StripAsciiWhitespace(value);
+    if (!text.empty() || row.codec.empty_is_a_value) return {Origin::kEnvironment, text};
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string_view OriginName(Origin origin) {
+  switch (origin) {
+    case Origin::kApi:
+      return "api";
+    case Origin::kEnvironment:
+      return "environment";
+    case Origin::kDefault:
+      break;
+  }
+  return "default";
+}
+
+absl::StatusOr<Settings> LoadSettings(std::span<const std::string> api_overrides) {
+  static absl::once_flag warned;
+  absl::call_once(warned, config_internal::WarnAboutUnknownVariables);
+
+  const absl::StatusOr<Overrides> overrides = SplitOverrides(api_overrides);
+  if (!overrides.ok()) return overrides.status();
+
+  Parsed parsed;
+  for (const Row& row : Table()) {
+    auto [origin, text] = Choose(row, *overrides);
+    if (origin != Origin::kDefault && !row.codec.parse(text, parsed)) {
+      if (row.scope != Scope::kLogger) {
+        return absl::InvalidArgumentError(absl::StrFormat("%s=%s (from the %s): expected %s",
+                                                          row.name, Quoted(text),
+                                                          OriginName(origin), row.codec.expected));
+      }
+      origin = Origin::kDefault;
+    }
+    parsed.settings.values.push_back(
+        {row.name, row.codec.text(parsed), origin, row.scope == Scope::kCommunicator});
+  }
+  return std::move(parsed.settings);
+}
+
+absl::Status CheckSettingsAgree(std::span<const std::vector<SettingValue>> ranks) {
+  for (size_t rank = 1; rank < ranks.size(); ++rank) {
+    for (const SettingValue& first : ranks[0]) {
+      if (!first.must_agree) continue;
+      const auto other = std::ranges::find(ranks[rank], first.name, &SettingValue::name);
+      const bool present = other != ranks[rank].end();
+      if (present && other->value == first.value) continue;
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "%s must be the same on all ranks, but rank 0 has %s and rank %d has %s", first.name,
+          Quoted(first.value), rank, present ? Quoted(other->value) : "no such setting"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace sccl
