@@ -1,0 +1,156 @@
+#include "sccl/topo/machine.h"
+
+#include <hwloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "sccl/debug/log.h"
+
+namespace sccl {
+namespace {
+
+// Asks hwloc for no more than Machine keeps, since discovery is part of creating a communicator.
+void LimitDiscovery(hwloc_topology_t topology) {
+  // Peers may be in other cgroups, so CPUs that this process may not use are wanted too.
+  hwloc_topology_set_flags(
+      topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
+                    HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+                    HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+  // The x86 backend moves the calling thread to each CPU in turn.
+  hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+  hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  // Groups give each memory node of a package its own CPUs.
+  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
+  for (const auto type :
+       {HWLOC_OBJ_PACKAGE, HWLOC_OBJ_L3CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_CORE}) {
+    hwloc_topology_set_type_filter(topology, type, HWLOC_TYPE_FILTER_KEEP_ALL);
+  }
+}
+
+// The memory node nearest to `object`. Nodes hang beside the tree of CPUs and caches, not in it.
+int NodeOf(hwloc_obj_t object) {
+  while (object != nullptr && object->memory_first_child == nullptr) object = object->parent;
+  return object == nullptr ? 0 : object->memory_first_child->logical_index;
+}
+
+void KeepSmallest(hwloc_obj_t cache, std::optional<size_t>& bytes) {
+  if (cache == nullptr || cache->attr->cache.size == 0) return;
+  bytes = std::min<size_t>(bytes.value_or(SIZE_MAX), cache->attr->cache.size);
+}
+
+}  // namespace
+
+const Machine& Machine::Get() {
+  static const Machine* const machine = [] {
+    absl::StatusOr<Machine> found = Load(nullptr);
+    if (found.ok()) return new Machine(*std::move(found));
+    SCCL_INFO(kLogTopo, "%s; assuming a flat machine", found.status().message());
+    return new Machine(Flat());
+  }();
+  return *machine;
+}
+
+absl::StatusOr<Machine> Machine::FromSynthetic(const std::string& hwloc_description) {
+  return Load(&hwloc_description);
+}
+
+Machine Machine::Flat() {
+  Machine machine;
+  const int count = std::max<int>(sysconf(_SC_NPROCESSORS_CONF), AllowedCpus().back() + 1);
+  for (int cpu = 0; cpu < count; ++cpu) machine.cpus_.push_back({cpu, cpu, cpu, /*node=*/0});
+  return machine;
+}
+
+absl::StatusOr<Machine> Machine::Load(const std::string* synthetic) {
+  hwloc_topology_t topology;
+  if (hwloc_topology_init(&topology) != 0) return absl::ErrnoToStatus(errno, "cannot start hwloc");
+  const absl::Cleanup destroy = [topology] { hwloc_topology_destroy(topology); };
+  LimitDiscovery(topology);
+  if (synthetic != nullptr && hwloc_topology_set_synthetic(topology, synthetic->c_str()) != 0) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        R"(topology "%s": expected hwloc's synthetic notation, such as "numa:2 core:4 pu:2")",
+        absl::CHexEscape(*synthetic)));
+  }
+  if (hwloc_topology_load(topology) != 0) {
+    return absl::UnavailableError("hwloc found no usable topology");
+  }
+  return FromHwloc(topology);
+}
+
+Machine Machine::FromHwloc(hwloc_topology* topology) {
+  Machine machine;
+  std::optional<size_t> l2_bytes, last_level_bytes;
+  for (hwloc_obj_t cpu = nullptr;
+       (cpu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, cpu)) != nullptr;) {
+    const auto above = [&](hwloc_obj_type_t type, hwloc_obj_t otherwise) {
+      const hwloc_obj_t ancestor = hwloc_get_ancestor_obj_by_type(topology, type, cpu);
+      return ancestor != nullptr ? ancestor : otherwise;
+    };
+    const hwloc_obj_t core = above(HWLOC_OBJ_CORE, cpu);
+    const hwloc_obj_t l2 = above(HWLOC_OBJ_L2CACHE, nullptr);
+    const hwloc_obj_t last_level = above(HWLOC_OBJ_L3CACHE, l2);
+    KeepSmallest(l2, l2_bytes);
+    KeepSmallest(last_level, last_level_bytes);
+    // A core or cache is numbered by its first CPU. With no cache known, only a core shares one.
+    machine.cpus_.push_back({static_cast<int>(cpu->os_index), hwloc_bitmap_first(core->cpuset),
+                             hwloc_bitmap_first((last_level ? last_level : core)->cpuset),
+                             NodeOf(cpu)});
+  }
+  machine.l2_bytes_ = l2_bytes.value_or(machine.l2_bytes_);
+  machine.last_level_cache_bytes_ = last_level_bytes.value_or(machine.last_level_cache_bytes_);
+  return machine;
+}
+
+Distance Machine::DistanceBetween(const CpuSet& a, const CpuSet& b) const {
+  absl::flat_hash_set<int> wanted(a.begin(), a.end());
+  wanted.insert(b.begin(), b.end());
+  std::vector<Cpu> found;
+  for (const Cpu& cpu : cpus_) {
+    if (wanted.contains(cpu.os_index)) found.push_back(cpu);
+  }
+  const bool known = !a.empty() && !b.empty() && found.size() == wanted.size();
+  // Every pair across two sets shares something exactly when all their CPUs do.
+  const auto all_share = [&cpus = known ? found : cpus_](int Cpu::* part) {
+    return std::ranges::all_of(cpus, [&](const Cpu& cpu) { return cpu.*part == cpus[0].*part; });
+  };
+  if (known && all_share(&Cpu::cache)) return Distance::kSharedCache;
+  return all_share(&Cpu::node) ? Distance::kSameNode : Distance::kRemoteNode;
+}
+
+std::vector<CpuSet> Machine::Cores(const CpuSet& allowed) const {
+  absl::flat_hash_set<int> unplaced(allowed.begin(), allowed.end());
+  std::vector<CpuSet> cores;
+  std::optional<int> current_core;
+  for (const Cpu& cpu : cpus_) {
+    if (unplaced.erase(cpu.os_index) == 0) continue;
+    if (std::exchange(current_core, cpu.core) != cpu.core) cores.emplace_back();
+    cores.back().push_back(cpu.os_index);
+  }
+  // A CPU that came online after discovery counts as a core.
+  for (const int cpu : allowed) {
+    if (unplaced.contains(cpu)) cores.push_back({cpu});
+  }
+  return cores;
+}
+
+std::string Machine::Describe() const {
+  const auto count = [this](int Cpu::* part) {
+    absl::flat_hash_set<int> distinct;
+    for (const Cpu& cpu : cpus_) distinct.insert(cpu.*part);
+    return distinct.size();
+  };
+  return absl::StrFormat("CPUs %d, cores %d, memory nodes %d, L2 %d KiB, last level %d x %d KiB",
+                         cpus_.size(), count(&Cpu::core), count(&Cpu::node), l2_bytes_ >> 10,
+                         count(&Cpu::cache), last_level_cache_bytes_ >> 10);
+}
+
+}  // namespace sccl

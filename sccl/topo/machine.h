@@ -1,0 +1,58 @@
+// This host's cores, caches and memory nodes.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sccl/topo/cpu_set.h"  // IWYU pragma: export
+
+struct hwloc_topology;
+
+namespace sccl {
+
+// How far data travels between two CPUs, nearest first.
+enum class Distance { kSharedCache, kSameNode, kRemoteNode };
+
+// An immutable value, safe to share between threads.
+class Machine {
+ public:
+  // This host, discovered at the first call without touching any thread's binding. If discovery
+  // fails the machine is flat: one node, each CPU a core, no cache shared.
+  static const Machine& Get();
+
+  // An imagined host, in hwloc's synthetic notation: "numa:2 l3:1(size=32MiB) core:4 pu:2".
+  static absl::StatusOr<Machine> FromSynthetic(const std::string& hwloc_description);
+
+  // The size of one such cache: the smallest if they differ, a typical one if unknown.
+  size_t l2_bytes() const { return l2_bytes_; }
+  size_t last_level_cache_bytes() const { return last_level_cache_bytes_; }
+
+  // The greatest distance from a CPU in `a` to one in `b`. An empty set or an unknown CPU may be
+  // anywhere, so it shares no cache.
+  Distance DistanceBetween(const CpuSet& a, const CpuSet& b) const;
+
+  // `allowed`, divided into physical cores. Cores that share a cache or a node are adjacent.
+  std::vector<CpuSet> Cores(const CpuSet& allowed) const;
+
+  // One line for the log.
+  std::string Describe() const;
+
+ private:
+  // CPUs share a core, last-level cache or node when they have the same number for it.
+  struct Cpu {
+    int os_index, core, cache, node;
+  };
+
+  Machine() = default;
+  static Machine Flat();
+  static absl::StatusOr<Machine> Load(const std::string* synthetic);
+  static Machine FromHwloc(hwloc_topology* topology);
+
+  std::vector<Cpu> cpus_;  // In topological order.
+  size_t l2_bytes_ = size_t{512} << 10;
+  size_t last_level_cache_bytes_ = size_t{8} << 20;
+};
+
+}  // namespace sccl
