@@ -33,19 +33,19 @@ def sccl_fuzz_test(name, srcs, deps = [], corpus = [], data = [], **kwargs):
 
     Ordinarily a quick, repeatable mutation loop drives it; under --config=fuzz, libFuzzer does.
     """
-    libfuzzer = Label(":is_libfuzzer")
-    seeds = name + "_corpus"
-    native.filegroup(name = seeds, srcs = corpus, testonly = True, visibility = ["//visibility:private"])
-    paths = "$(rootpaths :%s)" % seeds if corpus else ""
+
+    def by_driver(libfuzzer, builtin):
+        return select({Label(":is_libfuzzer"): libfuzzer, "//conditions:default": builtin})
+
+    seeds = ["$(rootpath %s)" % seed for seed in corpus]
     sccl_test(
         name = name,
         srcs = srcs,
-        deps = deps + select({
-            libfuzzer: [Label(":libfuzzer_main")],
-            "//conditions:default": [Label(":fuzz_main")],
-        }),
-        data = data + [seeds],
-        env = {"FUZZ_CORPUS": paths} | kwargs.pop("env", {}),
+        args = by_driver(["-max_total_time=30", "-seed_inputs=" + ",".join(seeds)], seeds),
+        data = data + corpus,
         gtest_main = False,
+        linkopts = by_driver(["-fsanitize=fuzzer"], []) + kwargs.pop("linkopts", []),
+        tags = ["fuzz"] + kwargs.pop("tags", []),
+        deps = deps + by_driver([], [Label(":fuzz_main")]),
         **kwargs
     )

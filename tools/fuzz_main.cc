@@ -1,6 +1,6 @@
 // Drives a fuzz target without libFuzzer: every seed as it is, then a fixed series of mutations.
-// Seeds are the files named by the arguments, or else by $FUZZ_CORPUS. The series is the same in
-// every run, so a failure repeats under a debugger.
+// Seeds are the files named by the arguments. The series is the same in every run, so a failure
+// repeats under a debugger.
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
-#include <iterator>
 #include <random>
 #include <sstream>
 #include <string>
@@ -82,12 +81,7 @@ void Run(const std::string& input) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::vector<std::string> paths(argv + 1, argv + argc);
-  if (const char* corpus = std::getenv("FUZZ_CORPUS"); corpus != nullptr && paths.empty()) {
-    std::istringstream words(corpus);
-    paths.assign(std::istream_iterator<std::string>(words), {});
-  }
-
+  const std::vector<std::string> paths(argv + 1, argv + argc);
   std::vector<std::string> seeds = {""};
   for (const std::string& path : paths) {
     const std::ifstream file(path, std::ios::binary);
