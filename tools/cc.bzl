@@ -38,10 +38,11 @@ def sccl_fuzz_test(name, srcs, deps = [], corpus = [], data = [], **kwargs):
         return select({Label(":is_libfuzzer"): libfuzzer, "//conditions:default": builtin})
 
     seeds = ["$(rootpath %s)" % seed for seed in corpus]
+    seed_flag = ["-seed_inputs=" + ",".join(seeds)] if seeds else []
     sccl_test(
         name = name,
         srcs = srcs,
-        args = by_driver(["-max_total_time=30", "-seed_inputs=" + ",".join(seeds)], seeds),
+        args = by_driver(["-max_total_time=30"] + seed_flag, seeds),
         data = data + corpus,
         gtest_main = False,
         linkopts = by_driver(["-fsanitize=fuzzer"], []) + kwargs.pop("linkopts", []),
