@@ -1,0 +1,71 @@
+#include <array>
+#include <cstdio>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "cli/commands.h"
+#include "sccl/api/sccl.h"
+
+namespace sccl::cli {
+namespace {
+
+constexpr int kUsageError = 2;
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  absl::StatusOr<int> (*run)(const std::vector<std::string>&);
+};
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"run", "Start a program as several ranks on this host", RunCommand},
+    {"perf", "Time an operation and check its results", PerfCommand},
+    {"config", "Show each setting and where its value came from", ConfigCommand},
+});
+
+void PrintUsage(FILE* to) {
+  absl::FPrintF(to, "Usage: sccl COMMAND [ARGS...]\n       sccl --version\n\nCommands:\n");
+  for (const Command& command : kCommands) {
+    absl::FPrintF(to, "  %-8s%s\n", command.name, command.summary);
+  }
+  absl::FPrintF(to, "\n`sccl COMMAND --help` lists a command's flags.\n");
+}
+
+int Main(std::string_view name, const std::vector<std::string>& arguments) {
+  if (name == "--help" || name == "-h") {
+    PrintUsage(stdout);
+    return 0;
+  }
+  if (name == "--version") {
+    absl::PrintF("sccl %d.%d.%d\n", SCCL_MAJOR, SCCL_MINOR, SCCL_PATCH);
+    return 0;
+  }
+  for (const Command& command : kCommands) {
+    if (command.name != name) continue;
+    const absl::StatusOr<int> exit_status = command.run(arguments);
+    if (exit_status.ok()) return *exit_status;
+    // One write, so that the messages of several ranks do not mix.
+    std::fputs(absl::StrFormat("sccl %s: %s\n", name, exit_status.status().message()).c_str(),
+               stderr);
+    return absl::IsInvalidArgument(exit_status.status()) ? kUsageError : 1;
+  }
+  absl::FPrintF(stderr, "sccl: command: got '%s', expected one of those below\n\n", name);
+  PrintUsage(stderr);
+  return kUsageError;
+}
+
+}  // namespace
+}  // namespace sccl::cli
+
+int main(int argc, char** argv) {
+  if (argc < 2) {
+    sccl::cli::PrintUsage(stderr);
+    return sccl::cli::kUsageError;
+  }
+  const int exit_status = sccl::cli::Main(argv[1], {argv + 2, argv + argc});
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return exit_status;
+  std::fputs("sccl: cannot write to standard output\n", stderr);
+  return 1;
+}
