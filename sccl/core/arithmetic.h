@@ -181,7 +181,8 @@ SCCL_HOST_DEVICE inline auto ReduceStrictly(int count, Leaf leaf) {
   for (int i = 1; i < count; ++i) {
     pending[depth++] = value;
     value = leaf(i);
-    for (int carry = i; (carry & 1) != 0; carry >>= 1) value = Combine<kOp>(pending[--depth], value);
+    for (int carry = i; (carry & 1) != 0; carry >>= 1)
+      value = Combine<kOp>(pending[--depth], value);
   }
   while (depth > 0) value = Combine<kOp>(pending[--depth], value);
   return value;

@@ -15,7 +15,9 @@ namespace {
 std::string DescribeCounts(std::span<const Block> blocks) {
   constexpr size_t kMostShown = 16;
   const auto shown = blocks.first(std::min(blocks.size(), kMostShown));
-  const auto count = [](std::string* out, const Block& block) { absl::StrAppend(out, block.count); };
+  const auto count = [](std::string* out, const Block& block) {
+    absl::StrAppend(out, block.count);
+  };
   return absl::StrCat("[", absl::StrJoin(shown, " ", count),
                       shown.size() < blocks.size() ? " ...]" : "]");
 }

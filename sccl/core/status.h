@@ -16,11 +16,11 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
-#define SCCL_RETURN_IF_ERROR(expression)                                          \
-  do {                                                                            \
+#define SCCL_RETURN_IF_ERROR(expression)                                           \
+  do {                                                                             \
     if (absl::Status sccl_status = (expression); !sccl_status.ok()) [[unlikely]] { \
-      return sccl_status;                                                         \
-    }                                                                             \
+      return sccl_status;                                                          \
+    }                                                                              \
   } while (false)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.

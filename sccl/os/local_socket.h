@@ -1,0 +1,40 @@
+// Packets and descriptors between one user's processes on one host. The sockets have abstract
+// names, so they leave no file behind. No call here blocks.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "sccl/os/fd.h"
+
+namespace sccl {
+
+inline constexpr size_t kMaxPacketBytes = 32768;
+inline constexpr size_t kMaxPacketFds = 8;
+
+struct Packet {
+  std::string bytes;
+  std::vector<Fd> fds;
+};
+
+// Fails with kAlreadyExists if the name is taken.
+absl::StatusOr<Fd> Listen(std::string_view name);
+
+// The next connection from this user; invalid if there is none now. Other users' are dropped.
+absl::StatusOr<Fd> Accept(const Fd& listener);
+
+// Invalid if nobody accepts connections under `name` now. Fails if another user does.
+absl::StatusOr<Fd> Connect(std::string_view name);
+
+// False if the packet does not fit now. Fails with kAborted if the peer has closed.
+absl::StatusOr<bool> SendPacket(const Fd& socket, std::string_view bytes, std::span<const int> fds);
+
+// Empty if no packet is waiting. Fails with kAborted if the peer has closed.
+absl::StatusOr<std::optional<Packet>> ReceivePacket(const Fd& socket);
+
+}  // namespace sccl

@@ -1,0 +1,41 @@
+// The identity of this process, and state that a forked child must not share with it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace sccl {
+
+namespace internal {
+extern std::atomic<uint32_t> fork_depth;
+}  // namespace internal
+
+// Differs between a process and every process forked from it.
+inline uint32_t ForkDepth() { return internal::fork_depth.load(std::memory_order_relaxed); }
+
+// 64 bits from the kernel's random source.
+uint64_t RandomWord();
+
+// This process's one T, which is never destroyed. A forked child gets a fresh T, because the
+// parent's may hold locks and threads that the child lacks. Threads that race for the first use
+// may each construct one, so T's constructor must have no lasting effect.
+template <class T>
+T& PerProcess() {
+  struct Instance {
+    uint32_t fork_depth;
+    Instance* inherited;  // Keeps the parent's reachable, for leak checkers.
+    T value{};
+  };
+  static std::atomic<Instance*> current{nullptr};
+  Instance* seen = current.load(std::memory_order_acquire);
+  if (seen != nullptr && seen->fork_depth == ForkDepth()) return seen->value;
+  auto* fresh = new Instance{ForkDepth(), seen};
+  if (current.compare_exchange_strong(seen, fresh)) return fresh->value;
+  delete fresh;
+  return seen->value;
+}
+
+// A random number that names this process in any PID namespace.
+uint64_t ProcessToken();
+
+}  // namespace sccl
