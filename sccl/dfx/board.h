@@ -1,0 +1,145 @@
+// The part of a communicator's shared memory in which each rank posts its progress, and any rank
+// the first failure. Every rank can read it, even when the rank that wrote it is stopped or dead.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "sccl/dfx/rank_state.h"
+#include "sccl/os/doorbell.h"
+
+namespace sccl {
+
+// Processors fetch cache lines in pairs, so words with different writers stay this far apart.
+inline constexpr size_t kLinePairBytes = 128;
+
+// A value that one thread writes while others may read it. A read can mix two writes.
+template <class T>
+class Posted {
+ public:
+  void Store(const T& value) {
+    const auto words = std::bit_cast<std::array<uint64_t, kWords>>(value);
+    for (size_t i = 0; i < kWords; ++i) words_[i].store(words[i], std::memory_order_release);
+  }
+  T Load() const {
+    std::array<uint64_t, kWords> words;
+    for (size_t i = 0; i < kWords; ++i) words[i] = words_[i].load(std::memory_order_acquire);
+    return std::bit_cast<T>(words);
+  }
+
+ private:
+  static constexpr size_t kWords = sizeof(T) / sizeof(uint64_t);
+  std::array<std::atomic<uint64_t>, kWords> words_;
+};
+
+// One rank's entry. Zeroed memory is its initial state.
+class RankEntry {
+ public:
+  // More than any rank can run ahead of a peer that it sends to.
+  static constexpr uint64_t kHistory = 64;
+
+  uint64_t head() const { return head_.load(std::memory_order_acquire); }
+  uint64_t tail() const { return tail_.load(std::memory_order_acquire); }
+  uint64_t submitted() const;
+  Presence presence() const { return presence_.load(std::memory_order_acquire); }
+
+  // Counts a call that will start later.
+  void Submit() { submitted_.store(submitted() + 1, std::memory_order_release); }
+  void Start(uint64_t number, const CallRecord& record) {
+    history_[number % kHistory].Store(record);
+    head_.store(number, std::memory_order_release);
+  }
+  void Finish(uint64_t number) { tail_.store(number, std::memory_order_release); }
+
+  // A wait that has outlasted spinning. `transfer` is the send or receive that waits, or blank.
+  void BeginWait(int peer, absl::Duration since, const CallRecord& transfer);
+  void EndWait() { waiting_since_.store(0, std::memory_order_release); }
+  std::optional<absl::Duration> WaitingSince() const;
+  int waiting_for() const { return waiting_for_.load(std::memory_order_acquire); }
+
+  void NoteRefusal(std::string_view reason);
+  void Beat(int pid, absl::Duration now);
+  RankState Read(absl::Duration now) const;
+
+  // Rung when a message, a credit or a failure arrives for this rank.
+  Doorbell& doorbell() { return doorbell_; }
+
+  // Nonzero while this rank reads a buffer that a thread of its own process has lent it.
+  std::atomic<uint32_t>& borrowing() { return borrowing_; }
+
+ private:
+  friend class Board;
+
+  alignas(kLinePairBytes) std::atomic<uint64_t> submitted_;
+  std::atomic<uint64_t> head_;
+  std::atomic<uint64_t> tail_;
+  std::atomic<int64_t> waiting_since_;  // Nanoseconds of uptime; 0 while not waiting.
+  std::atomic<int32_t> waiting_for_;
+  std::atomic<uint32_t> borrowing_;
+  Posted<CallRecord> transfer_;
+
+  alignas(kLinePairBytes) Doorbell doorbell_;
+  std::atomic<Presence> presence_;
+
+  alignas(kLinePairBytes) std::atomic<int64_t> heartbeat_;
+  std::atomic<int32_t> pid_;
+  std::atomic<bool> failure_claimed_;
+  absl::StatusCode failure_code_;
+  std::array<char, 2048> failure_text_;
+  Posted<std::array<char, 256>> refusal_;
+
+  alignas(kLinePairBytes) std::array<Posted<CallRecord>, kHistory> history_;
+};
+
+// One rank's view of the board. Thread-safe.
+class Board {
+ public:
+  static size_t Bytes(int ranks) { return sizeof(Summary) + ranks * sizeof(RankEntry); }
+
+  // `memory` starts zeroed, is aligned to kLinePairBytes and outlives the view.
+  Board(std::byte* memory, Position position);
+
+  Position position() const { return position_; }
+  RankEntry& entry(int rank) const { return entries_[rank]; }
+  RankEntry& own() const { return *own_; }
+
+  bool failed() const { return summary_->failed_by.load() != 0; }
+  // The first failure on any rank, or OK.
+  absl::Status failure() const;
+  // Fails the communicator on every rank, unless it has failed already. Returns the first failure.
+  absl::Status Fail(const absl::Status& cause) const;
+
+  // Records that `rank` is gone, unless that is known, and wakes those who may wait for it.
+  void MarkGone(int rank, Presence how) const;
+  bool anyone_gone() const { return summary_->anyone_gone.load(); }
+
+  // True for just one of the ranks that have been stalled since `since` or earlier.
+  bool ClaimStallReport(absl::Duration since, absl::Duration now) const;
+
+  std::vector<RankState> ReadAll() const;
+
+ private:
+  struct alignas(kLinePairBytes) Summary {
+    std::atomic<uint32_t> failed_by;  // 1 + the rank whose entry holds the failure.
+    std::atomic<bool> anyone_gone;
+    std::atomic<int64_t> last_stall_report;
+  };
+
+  void RingAll() const;
+
+  Summary* summary_;
+  std::span<RankEntry> entries_;
+  RankEntry* own_;
+  Position position_;
+};
+
+}  // namespace sccl

@@ -1,0 +1,75 @@
+#include "sccl/dfx/verdict.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "sccl/dfx/diagnosis.h"
+#include "sccl/os/clock.h"
+
+namespace sccl {
+namespace {
+
+constexpr absl::Duration kGraceForLateRanks = absl::Milliseconds(250);
+
+bool AllReached(const Board& board, uint64_t number) {
+  for (int rank = 0; rank < board.position().size; ++rank) {
+    const RankEntry& entry = board.entry(rank);
+    if (entry.head() < number && entry.presence() == Presence::kPresent) return false;
+  }
+  return true;
+}
+
+// Calls that differ also end in departures and timeouts, and are then the cause to report.
+absl::Status FailWithRootCause(const Board& board, std::span<const RankState> ranks,
+                               const absl::Status& otherwise) {
+  const std::optional<uint64_t> number = FindMismatch(ranks);
+  return board.Fail(number ? absl::FailedPreconditionError(DescribeMismatch(ranks, *number))
+                           : otherwise);
+}
+
+}  // namespace
+
+absl::Status FailOnMismatch(const Board& board, std::string_view evidence) {
+  const uint64_t number = FindMismatch(board.ReadAll()).value_or(board.own().tail() + 1);
+  const absl::Duration deadline = Uptime() + kGraceForLateRanks;
+  while (!board.failed() && !AllReached(board, number) && Uptime() < deadline) {
+    absl::SleepFor(absl::Milliseconds(1));
+  }
+  return FailWithRootCause(board, board.ReadAll(), absl::FailedPreconditionError(evidence));
+}
+
+absl::Status FailOnSignature(const Board& board, int peer, const Signature& expected,
+                             const Signature& received) {
+  const int self = board.position().rank;
+  Signature but_for_count = received;
+  but_for_count.count = expected.count;
+  if (but_for_count == expected) {
+    return FailOnMismatch(
+        board, absl::StrCat("ranks disagree on a count of call ", expected.sequence, ", ",
+                            expected.Describe(), ": rank ", peer, " sends ", received.count,
+                            " elements to rank ", self, ", which expects ", expected.count));
+  }
+  return FailOnMismatch(
+      board, absl::StrCat("ranks disagree: rank ", peer, " sent call ", received.sequence, ", ",
+                          received.Describe(), ", to rank ", self, " in call ", expected.sequence,
+                          ", ", expected.Describe()));
+}
+
+absl::Status FailOnDeparture(const Board& board, int rank) {
+  const std::vector<RankState> ranks = board.ReadAll();
+  return FailWithRootCause(board, ranks, absl::AbortedError(DescribeDeparture(ranks, rank)));
+}
+
+absl::Status FailOnTimeout(const Board& board, absl::Duration limit) {
+  const std::vector<RankState> ranks = board.ReadAll();
+  return FailWithRootCause(
+      board, ranks,
+      absl::DeadlineExceededError(absl::StrCat("timed out after ", absl::FormatDuration(limit),
+                                               " (SCCL_EXEC_TIMEOUT) in ",
+                                               DescribeStall(ranks, board.position().rank))));
+}
+
+}  // namespace sccl
