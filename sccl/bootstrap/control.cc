@@ -1,0 +1,166 @@
+#include "sccl/bootstrap/control.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "sccl/core/status.h"
+#include "sccl/debug/log.h"
+#include "sccl/dfx/diagnosis.h"
+#include "sccl/dfx/verdict.h"
+#include "sccl/os/clock.h"
+#include "sccl/os/process.h"
+#include "sccl/os/thread.h"
+
+namespace sccl {
+namespace {
+
+constexpr int kPeriodMs = 50;
+
+// A rank that is gone is harmless until a call that it did not finish has begun.
+void CheckDepartures(const Board& board) {
+  for (int rank = 0; rank < board.position().size; ++rank) {
+    const RankEntry& entry = board.entry(rank);
+    if (entry.presence() != Presence::kPresent && entry.tail() < board.own().head()) {
+      return FailOnDeparture(board, rank).IgnoreError();
+    }
+  }
+}
+
+void CheckWait(const Ward& ward, absl::Duration since, absl::Duration now) {
+  const Board& board = *ward.board;
+  // Any deadlock from differing calls has a waiter whose calls differ from its own peer's.
+  if (const int peer = board.own().waiting_for(); peer >= 0) {
+    if (FindMismatch({{board.own().Read(now), board.entry(peer).Read(now)}})) {
+      return FailOnMismatch(board, "the ranks' calls differ").IgnoreError();
+    }
+  }
+  if (now - since >= ward.timeout) return FailOnTimeout(board, ward.timeout).IgnoreError();
+  if (now - since >= ward.stall_report && board.ClaimStallReport(since, now)) {
+    SCCL_WARN("%s: still waiting after %s in %s", ward.name,
+              absl::FormatDuration(ward.stall_report),
+              DescribeStall(board.ReadAll(), board.position().rank));
+  }
+}
+
+class Control {
+ public:
+  absl::Status Add(const Ward* ward) {
+    const std::lock_guard membership(membership_mutex_);
+    if (!thread_.joinable()) {
+      wake_ = Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+      if (!wake_.valid()) return SystemError("cannot create an event descriptor");
+      stop_ = false;
+      SCCL_ASSIGN_OR_RETURN(thread_, StartThread("sccl-control", [this] { Run(); }));
+    }
+    const std::lock_guard lock(mutex_);
+    wards_.insert(ward);
+    const size_t known = peers_.size();
+    for (const auto& process : ward->processes) {
+      if (process) ++peers_[process].wards;
+    }
+    if (peers_.size() != known) eventfd_write(wake_.get(), 1);
+    return absl::OkStatus();
+  }
+
+  void Remove(const Ward* ward) {
+    const std::lock_guard membership(membership_mutex_);
+    {
+      const std::lock_guard lock(mutex_);
+      if (wards_.erase(ward) == 0) return;
+      for (const auto& process : ward->processes) {
+        if (process && --peers_[process].wards == 0) peers_.erase(process);
+      }
+      stop_ = wards_.empty();
+      if (!stop_) return;
+    }
+    eventfd_write(wake_.get(), 1);
+    thread_.join();
+    wake_ = Fd();
+  }
+
+ private:
+  struct Peer {
+    int wards = 0;
+    bool ended = false;
+  };
+
+  void Run() {
+    const int pid = getpid();
+    std::unique_lock lock(mutex_);
+    while (!stop_) {
+      std::vector<std::shared_ptr<const PeerProcess>> living;
+      std::vector<pollfd> watched;
+      for (const auto& [process, peer] : peers_) {
+        if (peer.ended) continue;
+        living.push_back(process);
+        watched.push_back({process->lifeline.get(), 0, 0});
+      }
+      watched.push_back({wake_.get(), POLLIN, 0});
+      lock.unlock();
+      poll(watched.data(), watched.size(), kPeriodMs);
+      eventfd_t ignored = 0;
+      if (watched.back().revents != 0) eventfd_read(wake_.get(), &ignored);
+      lock.lock();
+
+      bool any_ended = living.size() < peers_.size();
+      for (size_t i = 0; i < living.size(); ++i) {
+        const auto peer = peers_.find(living[i]);
+        if (watched[i].revents != 0 && peer != peers_.end()) any_ended = peer->second.ended = true;
+      }
+      // All entries first: an inspection may judge another rank of this process.
+      for (const Ward* ward : wards_) {
+        ward->board->own().Beat(pid, Uptime());
+        if (ward->relay != nullptr) ward->relay->PostProgress();
+      }
+      for (const Ward* ward : wards_) {
+        if (any_ended) MarkDead(*ward);
+        Inspect(*ward);
+      }
+    }
+  }
+
+  void MarkDead(const Ward& ward) {
+    for (int rank = 0; rank < std::ssize(ward.processes); ++rank) {
+      const auto& process = ward.processes[rank];
+      if (process && peers_[process].ended) ward.board->MarkGone(rank, Presence::kDied);
+    }
+  }
+
+  static void Inspect(const Ward& ward) {
+    const Board& board = *ward.board;
+    if (!board.failed() && board.anyone_gone()) CheckDepartures(board);
+    const std::optional<absl::Duration> since = board.own().WaitingSince();
+    if (!board.failed() && since) CheckWait(ward, *since, Uptime());
+    if (ward.relay != nullptr) ward.relay->ShareFailure();
+  }
+
+  std::mutex membership_mutex_;  // Held while the thread starts or ends.
+  std::thread thread_;
+  Fd wake_;
+
+  std::mutex mutex_;
+  bool stop_ = false;
+  std::set<const Ward*> wards_;
+  std::map<std::shared_ptr<const PeerProcess>, Peer> peers_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Guardianship>> Guardianship::Begin(Ward ward) {
+  std::unique_ptr<Guardianship> guardianship(new Guardianship(std::move(ward)));
+  guardianship->ward_.board->own().Beat(getpid(), Uptime());
+  SCCL_RETURN_IF_ERROR(PerProcess<Control>().Add(&guardianship->ward_));
+  return guardianship;
+}
+
+Guardianship::~Guardianship() { PerProcess<Control>().Remove(&ward_); }
+
+}  // namespace sccl

@@ -1,0 +1,266 @@
+#include "sccl/bootstrap/rendezvous.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "sccl/core/status.h"
+#include "sccl/core/version.h"
+#include "sccl/debug/log.h"
+#include "sccl/dfx/diagnosis.h"
+#include "sccl/os/clock.h"
+
+namespace sccl {
+namespace {
+
+constexpr int32_t kVersion = kVersionMajor * 10000 + kVersionMinor * 100 + kVersionPatch;
+// How long a failure waits for ranks that have yet to hear of it, and they for rank 0's word.
+constexpr absl::Duration kGrace = absl::Seconds(1);
+constexpr absl::Duration kInterruptionPeriod = absl::Milliseconds(20);
+// Connections beyond the ranks' own that may stay silent before the oldest is dropped.
+constexpr size_t kMostStrays = 16;
+
+absl::Status Blame(int rank, const absl::Status& status) {
+  return {status.code(), absl::StrCat("rank ", rank, ": ", status.message())};
+}
+
+absl::Status Vanished(int rank) {
+  return absl::AbortedError(absl::StrCat("rank ", rank, " died or gave up during creation"));
+}
+
+}  // namespace
+
+Rendezvous::Rendezvous(Options options)
+    : options_(std::move(options)),
+      socket_name_(absl::StrCat("sccl-", geteuid(), "-",
+                                absl::Hex(std::hash<std::string>()(options_.meeting)))),
+      deadline_(Uptime() + options_.timeout),
+      sockets_(options_.position.rank == 0 ? options_.position.size : 1) {}
+
+absl::StatusOr<std::vector<Packet>> Rendezvous::Exchange(const absl::StatusOr<Contribution>& own) {
+  if (!own.ok()) NoteFailure(Blame(options_.position.rank, own.status()));
+  absl::StatusOr<std::vector<Packet>> all = options_.position.rank == 0 ? Lead(own) : Follow(own);
+  met_ = true;
+  return all;
+}
+
+absl::StatusOr<std::vector<Packet>> Rendezvous::Lead(const absl::StatusOr<Contribution>& own) {
+  const int size = options_.position.size;
+  Packets packets(size);
+  packets[0].emplace();
+  if (own.ok()) {
+    packets[0]->bytes = own->bytes;
+    for (const int fd : own->fds) {
+      if (!packets[0]->fds.emplace_back(Fd::Duplicate(fd)).valid()) {
+        NoteFailure(Blame(0, SystemError("cannot duplicate a descriptor")));
+      }
+    }
+  }
+  if (size > 1) NoteFailure(Collect(packets));
+
+  deadline_ = std::max(deadline_, Uptime() + kGrace);
+  for (int to = 1; to < size; ++to) {
+    for (int rank = 0; rank < size && failure_.ok(); ++rank) {
+      const Packet& packet = *packets[rank];
+      std::vector<int> fds(packet.fds.size());
+      std::ranges::transform(packet.fds, fds.begin(), &Fd::get);
+      const absl::Status sent =
+          Send(sockets_[to], MakeNotice(rank, absl::StatusCode::kOk, packet.bytes), fds);
+      NoteFailure(absl::IsAborted(sent) ? Vanished(to) : sent);
+    }
+  }
+  if (!failure_.ok()) {
+    const std::string verdict =
+        MakeNotice(0, failure_.code(), std::string(failure_.message())).Encode();
+    for (const Fd& socket : sockets_) {
+      if (socket.valid()) SendPacket(socket, verdict, {}).IgnoreError();
+    }
+    return failure_;
+  }
+  std::vector<Packet> all;
+  for (std::optional<Packet>& packet : packets) all.push_back(*std::move(packet));
+  return all;
+}
+
+absl::Status Rendezvous::Collect(Packets& packets) {
+  Fd listener;
+  if (!met_) {
+    absl::StatusOr<Fd> listening = Listen(socket_name_);
+    if (absl::IsAlreadyExists(listening.status())) {
+      return absl::FailedPreconditionError("two ranks of one job both claim to be rank 0");
+    }
+    if (!listening.ok()) return Blame(0, listening.status());
+    listener = *std::move(listening);
+    SCCL_INFO(kLogConnect, "rank 0 listens on @%s", socket_name_);
+  }
+  std::vector<Fd> unknown;
+  while (true) {
+    while (listener.valid()) {
+      absl::StatusOr<Fd> socket = Accept(listener);
+      if (!socket.ok()) return Blame(0, socket.status());
+      if (!socket->valid()) break;
+      Admit(*socket, packets);
+      if (socket->valid()) unknown.push_back(*std::move(socket));
+      if (unknown.size() > packets.size() + kMostStrays) unknown.erase(unknown.begin());
+    }
+    for (Fd& socket : unknown) Admit(socket, packets);
+    std::erase_if(unknown, [](const Fd& socket) { return !socket.valid(); });
+
+    std::vector<int> watched = {listener.get()};
+    std::vector<int> missing;
+    for (int rank = 1; rank < std::ssize(packets); ++rank) {
+      if (sockets_[rank].valid()) Hear(rank, packets);
+      if (!packets[rank]) missing.push_back(rank);
+      watched.push_back(sockets_[rank].get());
+    }
+    if (missing.empty() || (met_ && !failure_.ok())) return absl::OkStatus();
+    if (Uptime() >= deadline_) {
+      return TimedOut(
+          absl::StrCat(DescribeRanks(missing), met_ ? " did not answer" : " never joined"));
+    }
+    for (const Fd& socket : unknown) watched.push_back(socket.get());
+    SCCL_RETURN_IF_ERROR(Wait(watched, deadline_ - Uptime()));
+  }
+}
+
+// Takes `socket` if it has spoken: for a rank if that made sense, and otherwise to close it.
+void Rendezvous::Admit(Fd& socket, Packets& packets) {
+  absl::StatusOr<std::optional<Packet>> packet = ReceivePacket(socket);
+  if (packet.ok() && !*packet) return;
+  Fd taken = std::move(socket);
+  if (absl::IsUnavailable(packet.status())) NoteFailure(Blame(0, packet.status()));
+  std::optional<Notice> notice = packet.ok() ? Notice::Decode((*packet)->bytes) : std::nullopt;
+  if (!notice) return SCCL_INFO(kLogConnect, "dropped a stray connection");
+
+  const int rank = notice->rank;
+  std::string conflict;
+  if (notice->version != kVersion) {
+    conflict = absl::StrCat("rank ", rank, " runs SCCL version ", notice->version,
+                            " but rank 0 runs ", kVersion);
+  } else if (notice->size != options_.position.size) {
+    conflict = absl::StrCat("rank ", rank, " expects ", notice->size, " ranks but rank 0 expects ",
+                            options_.position.size);
+  } else if (packets[rank]) {
+    conflict = absl::StrCat("two ranks of one job both claim to be rank ", rank);
+  }
+  if (!conflict.empty()) {
+    NoteFailure(absl::FailedPreconditionError(conflict));
+    sockets_.push_back(std::move(taken));  // To be told.
+    return;
+  }
+  sockets_[rank] = std::move(taken);
+  deadline_ = std::min(deadline_, Uptime() + notice->patience);
+  Record(*std::move(notice), std::move((*packet)->fds), packets);
+}
+
+void Rendezvous::Hear(int rank, Packets& packets) {
+  absl::StatusOr<std::optional<Packet>> packet = ReceivePacket(sockets_[rank]);
+  if (packet.ok() && !*packet) return;
+  std::optional<Notice> notice = packet.ok() ? Notice::Decode((*packet)->bytes) : std::nullopt;
+  if (notice && notice->rank == rank) {
+    return Record(*std::move(notice), std::move((*packet)->fds), packets);
+  }
+  NoteFailure(absl::IsUnavailable(packet.status()) ? Blame(0, packet.status()) : Vanished(rank));
+  sockets_[rank] = Fd();
+  packets[rank].emplace();
+}
+
+void Rendezvous::Record(Notice notice, std::vector<Fd> fds, Packets& packets) {
+  NoteFailure(absl::Status(notice.code, notice.body));
+  packets[notice.rank] = Packet{std::move(notice.body), std::move(fds)};
+}
+
+absl::StatusOr<std::vector<Packet>> Rendezvous::Follow(const absl::StatusOr<Contribution>& own) {
+  const auto [self, size] = options_.position;
+  if (!met_) {
+    if (const absl::Status joined = Join(); !joined.ok()) return failure_.ok() ? joined : failure_;
+  }
+  const Fd& leader = sockets_[0];
+  const auto give_up = [&](const absl::Status& cause) {
+    NoteFailure(cause);
+    SendPacket(leader, MakeNotice(self, failure_.code(), std::string(failure_.message())).Encode(),
+               {})
+        .IgnoreError();
+    return failure_;
+  };
+  if (!own.ok()) return give_up(failure_);
+  // If rank 0 has closed, its verdict is waiting to be read.
+  const absl::Status sent =
+      Send(leader, MakeNotice(self, absl::StatusCode::kOk, own->bytes), own->fds);
+  if (!sent.ok() && !absl::IsAborted(sent)) return give_up(sent);
+
+  std::vector<Packet> all;
+  while (std::ssize(all) < size) {
+    absl::StatusOr<std::optional<Packet>> packet = ReceivePacket(leader);
+    if (absl::IsAborted(packet.status())) return Vanished(0);
+    if (!packet.ok()) return give_up(Blame(self, packet.status()));
+    if (!*packet) {
+      const absl::Duration left = deadline_ + kGrace - Uptime();
+      if (left <= absl::ZeroDuration()) return give_up(TimedOut("rank 0 did not answer"));
+      const absl::Status waited = Wait({{leader.get()}}, left);
+      if (!waited.ok()) return give_up(waited);
+      continue;
+    }
+    std::optional<Notice> notice = Notice::Decode((*packet)->bytes);
+    if (!notice) return absl::InternalError("rank 0 sent a malformed notice");
+    SCCL_RETURN_IF_ERROR(absl::Status(notice->code, notice->body));
+    all.push_back({std::move(notice->body), std::move((*packet)->fds)});
+  }
+  return all;
+}
+
+absl::Status Rendezvous::Join() {
+  for (absl::Duration pause = absl::Microseconds(50);; pause += pause / 4) {
+    absl::StatusOr<Fd> socket = Connect(socket_name_);
+    if (!socket.ok()) return Blame(options_.position.rank, socket.status());
+    sockets_[0] = *std::move(socket);
+    if (sockets_[0].valid()) return absl::OkStatus();
+    if (Uptime() >= deadline_) {
+      return TimedOut("rank 0 never joined, gave up, or is on another host or network namespace");
+    }
+    pause = std::min(pause, kInterruptionPeriod);
+    SCCL_RETURN_IF_ERROR(Wait({}, pause));
+  }
+}
+
+void Rendezvous::NoteFailure(const absl::Status& failure) {
+  if (failure.ok() || !failure_.ok()) return;
+  failure_ = failure;
+  deadline_ = std::min(deadline_, Uptime() + kGrace);
+}
+
+Notice Rendezvous::MakeNotice(int rank, absl::StatusCode code, std::string body) const {
+  return {kVersion, rank, options_.position.size, deadline_ - Uptime(), code, std::move(body)};
+}
+
+absl::Status Rendezvous::Send(const Fd& socket, const Notice& notice, std::span<const int> fds) {
+  const std::string bytes = notice.Encode();
+  while (true) {
+    SCCL_ASSIGN_OR_RETURN(const bool sent, SendPacket(socket, bytes, fds));
+    if (sent) return absl::OkStatus();
+    if (Uptime() >= deadline_) return TimedOut("a rank stopped reading");
+    SCCL_RETURN_IF_ERROR(Wait({}, absl::Microseconds(200)));
+  }
+}
+
+absl::Status Rendezvous::Wait(std::span<const int> fds, absl::Duration limit) const {
+  std::vector<pollfd> watched;
+  for (const int fd : fds) {
+    if (fd >= 0) watched.push_back({fd, POLLIN, 0});
+  }
+  const timespec timeout =
+      absl::ToTimespec(std::clamp(limit, absl::ZeroDuration(), kInterruptionPeriod));
+  ppoll(watched.data(), watched.size(), &timeout, nullptr);
+  return options_.interruption ? options_.interruption() : absl::OkStatus();
+}
+
+absl::Status Rendezvous::TimedOut(std::string_view what) const {
+  return absl::DeadlineExceededError(absl::StrCat(
+      "creation timed out (SCCL_CONNECT_TIMEOUT=", absl::ToDoubleSeconds(options_.timeout),
+      "): ", what));
+}
+
+}  // namespace sccl
