@@ -1,0 +1,105 @@
+// The single-copy protocol: a rank lends a peer a range of its caller's memory, and the peer reads
+// it where it is. A loan stands until it is returned or the communicator fails.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sccl/bootstrap/peer_process.h"
+#include "sccl/config/settings.h"
+#include "sccl/dfx/board.h"
+#include "sccl/os/shared_memory.h"
+#include "sccl/topo/machine.h"
+#include "sccl/transport/shm/arena.h"
+#include "sccl/transport/shm/link.h"
+#include "sccl/transport/shm/registrations.h"
+
+namespace sccl::shm {
+
+// No range this short is ever lent, so a receiver of one need not expect a loan.
+inline constexpr size_t kNeverLentBytes = 8192;
+
+struct Loan {
+  uint64_t address;  // In the lender's process or, if `part_bytes` is not 0, in that arena part.
+  uint64_t part_offset;
+  uint64_t part_bytes;
+};
+
+inline void PutLoan(const Loan& loan, Header& header) {
+  std::memcpy(header.payload.data(), &loan, sizeof(loan));
+}
+inline Loan LoanIn(const Header& header) {
+  Loan loan{};
+  std::memcpy(&loan, header.payload.data(), sizeof(loan));
+  return loan;
+}
+
+// What a rank knows about a peer's memory, and the peer about its.
+struct Neighbour {
+  std::shared_ptr<const PeerProcess> process;  // Null for a thread of this process.
+  bool reads_us = false;                       // Whether its ReadRemote of this process works.
+  Distance distance = Distance::kSameNode;
+};
+
+// A peer's range that this rank may read.
+struct Borrowed {
+  int lender = 0;
+  const std::byte* data = nullptr;  // Null if it takes Loans::Fetch to read.
+  uint64_t remote_address = 0;
+  std::shared_ptr<const Mapping> mapping;
+};
+
+// One rank's lending and borrowing. For one thread at a time.
+class Loans {
+ public:
+  Loans(const Board& board, std::vector<Neighbour> neighbours, const Registrations& registrations,
+        ProtocolChoice choice);
+
+  // A loan of the range to `peer`, unless staging it is faster or the peer cannot read it.
+  std::optional<Loan> Offer(int peer, const std::byte* data, size_t bytes, bool for_reduction);
+
+  // An error from this or Fetch has failed the communicator.
+  absl::StatusOr<Borrowed> Borrow(int lender, const Loan& loan);
+
+  // Copies part of a range that has no `data`.
+  absl::Status Fetch(const Borrowed& range, size_t offset, std::byte* to, size_t bytes) const;
+
+  // Runs `read`, which reads borrowed `data`. False if the loans did not stand throughout; `read`
+  // then either did not run or saw bytes that must not be trusted.
+  template <class Read>
+  bool WhileLoansStand(Read read) const {
+    std::atomic<uint32_t>& borrowing = board_.own().borrowing();
+    borrowing.store(1);
+    if (!board_.failed()) read();
+    borrowing.exchange(0);
+    return !board_.failed();
+  }
+
+  // Call after a failure, before the caller has its buffers back: waits for the threads of this
+  // process that are still reading them. Other processes cannot be harmed by what they read.
+  void Revoke() const;
+
+  // Whether a peer may lend this rank something to reduce that it can only Fetch.
+  bool has_other_processes() const;
+
+ private:
+  struct MappedPart {
+    uint64_t offset;
+    std::shared_ptr<const Mapping> mapping;
+  };
+
+  const Board& board_;
+  std::vector<Neighbour> neighbours_;
+  const Registrations& registrations_;
+  ProtocolChoice choice_;
+  ArenaIndex own_parts_;
+  std::vector<std::vector<MappedPart>> mapped_;  // Per lender, most recently used first.
+};
+
+}  // namespace sccl::shm

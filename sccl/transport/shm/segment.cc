@@ -1,0 +1,66 @@
+#include "sccl/transport/shm/segment.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "sccl/core/status.h"
+#include "sccl/os/shared_by_key.h"
+
+namespace sccl::shm {
+namespace {
+
+constexpr size_t kLanes = 2;
+constexpr size_t kPageBytes = 4096;
+constexpr size_t kMinBufferBytes = 256;
+constexpr size_t kMaxBufferBytes = 65536;
+
+size_t BufferBytes(int ranks, size_t staging_bytes) {
+  const size_t buffers = kLanes * std::max(ranks - 1, 1) * Link::kBuffers / 2;
+  return std::clamp(std::bit_floor(staging_bytes / buffers), kMinBufferBytes, kMaxBufferBytes);
+}
+
+size_t LinkCount(size_t ranks) { return kLanes * ranks * (ranks - 1) / 2; }
+
+size_t BuffersOffset(int ranks) {
+  const size_t end = Board::Bytes(ranks) + LinkCount(ranks) * sizeof(LinkMemory);
+  return (end + kPageBytes - 1) / kPageBytes * kPageBytes;
+}
+
+size_t TotalBytes(int ranks, size_t buffer_bytes) {
+  return BuffersOffset(ranks) + LinkCount(ranks) * Link::kBuffers * buffer_bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<Fd> Segment::Create(int ranks, size_t staging_bytes) {
+  return CreateMemoryFile("sccl", TotalBytes(ranks, BufferBytes(ranks, staging_bytes)));
+}
+
+absl::StatusOr<Segment> Segment::Attach(const Fd& file, uint64_t id, Position position,
+                                        size_t staging_bytes) {
+  const size_t buffer_bytes = BufferBytes(position.size, staging_bytes);
+  SCCL_ASSIGN_OR_RETURN(std::shared_ptr<Mapping> mapping, SharedByKey<Mapping>::Get(id, [&] {
+                          return Mapping::Map(file.get(), 0,
+                                              TotalBytes(position.size, buffer_bytes));
+                        }));
+  return Segment(std::move(mapping), position, buffer_bytes);
+}
+
+Segment::Segment(std::shared_ptr<Mapping> mapping, Position position, size_t buffer_bytes)
+    : mapping_(std::move(mapping)),
+      board_(mapping_->data(), position),
+      buffer_bytes_(buffer_bytes) {}
+
+Link Segment::MakeLink(Lane lane, int peer) const {
+  const auto [self, ranks] = board_.position();
+  const size_t high = std::max(self, peer);
+  const size_t pair = high * (high - 1) / 2 + std::min(self, peer);
+  const size_t index = static_cast<size_t>(lane) * LinkCount(ranks) / kLanes + pair;
+  auto* const links = reinterpret_cast<LinkMemory*>(mapping_->data() + Board::Bytes(ranks));
+  std::byte* const buffers = mapping_->data() + BuffersOffset(ranks);
+  return {&links[index], buffers + index * Link::kBuffers * buffer_bytes_, buffer_bytes_,
+          self > peer ? 1 : 0, &board_.entry(peer).doorbell()};
+}
+
+}  // namespace sccl::shm
