@@ -1,0 +1,158 @@
+#include "sccl/engine/host/activity.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "sccl/dfx/verdict.h"
+#include "sccl/os/clock.h"
+#include "sccl/os/doorbell.h"
+
+namespace sccl::host {
+namespace {
+
+// Decides how to spend the time between two polls.
+class Patience {
+ public:
+  explicit Patience(bool crowded) : first_poll_(crowded ? kSpins : 0), polls_(first_poll_) {}
+
+  void Reset() { polls_ = first_poll_; }
+
+  // Lets a moment pass without sleeping. False once it is time to sleep instead.
+  bool Linger() {
+    ++polls_;
+    if (polls_ <= kSpins) {
+      CpuRelax();
+      return true;
+    }
+    if (polls_ > kSpins + kUntimedYields) {
+      const absl::Duration now = Uptime();
+      if (polls_ == kSpins + kUntimedYields + 1) since_ = now;
+      waited_ = now - since_;
+      if (waited_ >= kYielding) return false;
+    }
+    sched_yield();
+    return true;
+  }
+
+  absl::Duration since() const { return since_; }
+
+  // Sleeps grow with the wait, which bounds the share of it that a missed ring can add. A thread
+  // that serves several communicators hears only one's bell, and so wakes more often.
+  absl::Duration SleepLimit(bool hears_all) const {
+    return hears_all ? std::min(waited_, absl::Milliseconds(250))
+                     : std::min(waited_ / 8, absl::Milliseconds(5));
+  }
+
+ private:
+  static constexpr int64_t kSpins = 1024;
+  static constexpr int64_t kUntimedYields = 4;
+  // Waking from sleep takes tens of microseconds, which is little only after this long.
+  static constexpr absl::Duration kYielding = absl::Milliseconds(1);
+
+  int64_t first_poll_;
+  int64_t polls_;
+  absl::Duration since_;
+  absl::Duration waited_;
+};
+
+// A rank that `blocker` depends on and that is gone, if the wait is therefore hopeless.
+std::optional<int> GonePeer(const Board& board, const Blocker& blocker) {
+  if (!board.anyone_gone()) return std::nullopt;
+  if (blocker.peer != kAnySource) {
+    if (board.entry(blocker.peer).presence() == Presence::kPresent) return std::nullopt;
+    return blocker.peer;
+  }
+  std::optional<int> left;
+  bool anyone_present = false;
+  for (int rank = 0; rank < board.position().size; ++rank) {
+    const Presence presence = board.entry(rank).presence();
+    if (presence == Presence::kDied) return rank;
+    if (presence == Presence::kLeft) left = rank;
+    anyone_present |= presence == Presence::kPresent && rank != board.position().rank;
+  }
+  return anyone_present ? std::nullopt : left;
+}
+
+// Tells the board of the wait, arms the bell, and polls once more for what came meanwhile.
+Progress PrepareToSleep(Activity& activity, absl::Duration since) {
+  const Board& board = activity.mesh().board();
+  const Blocker blocker = activity.blocker();
+  const CallRecord transfer = blocker.transfer ? CallRecord::Of(*blocker.transfer) : CallRecord();
+  board.own().BeginWait(blocker.peer, since, transfer);
+  board.own().doorbell().Arm();
+  const std::optional<int> gone = GonePeer(board, blocker);
+  const Progress progress = activity.Advance();
+  if (progress == Progress::kBlocked && gone) FailOnDeparture(board, *gone).IgnoreError();
+  return progress;
+}
+
+class Condition final : public Activity {
+ public:
+  Condition(shm::Mesh& mesh, int peer, absl::FunctionRef<bool()> ready)
+      : Activity(mesh), peer_(peer), ready_(ready) {}
+
+  Progress Advance() override { return ready_() ? Progress::kDone : Progress::kBlocked; }
+  Blocker blocker() const override { return {.peer = peer_}; }
+
+ private:
+  int peer_;
+  absl::FunctionRef<bool()> ready_;
+};
+
+}  // namespace
+
+absl::Status Drive(std::span<Activity*> activities) {
+  absl::Status result;
+  Patience patience(
+      std::ranges::any_of(activities, [](Activity* a) { return a->mesh().crowded(); }));
+  bool sleepy = false;
+  for (std::span<Activity*> open = activities; !open.empty();) {
+    bool moved = false;
+    for (size_t i = 0; i < open.size();) {
+      Activity& activity = *open[i];
+      Progress progress = sleepy ? PrepareToSleep(activity, patience.since()) : activity.Advance();
+      if (progress != Progress::kDone && activity.mesh().board().failed()) {
+        progress = Progress::kFailed;
+        result.Update(activity.mesh().board().failure());
+        activity.mesh().loans().Revoke();
+        activity.Abandon();
+      }
+      moved |= progress != Progress::kBlocked;
+      if (progress == Progress::kDone || progress == Progress::kFailed) {
+        std::swap(open[i], open.back());
+        open = open.first(open.size() - 1);
+      } else {
+        ++i;
+      }
+    }
+    if (moved) {
+      for (size_t i = 0; sleepy && i < activities.size(); ++i) {
+        RankEntry& entry = activities[i]->mesh().board().own();
+        entry.doorbell().Disarm();
+        entry.EndWait();
+      }
+      sleepy = false;
+      patience.Reset();
+      continue;
+    }
+    if (sleepy) {
+      const shm::Mesh& mesh = open[0]->mesh();
+      const bool hears_all =
+          std::ranges::all_of(open, [&](Activity* a) { return &a->mesh() == &mesh; });
+      mesh.board().own().doorbell().Sleep(patience.SleepLimit(hears_all));
+    }
+    sleepy = !patience.Linger();
+  }
+  return result;
+}
+
+bool Await(shm::Mesh& mesh, int peer, absl::FunctionRef<bool()> ready) {
+  Condition condition(mesh, peer, ready);
+  Activity* activity = &condition;
+  return Drive({&activity, 1}).ok();
+}
+
+}  // namespace sccl::host

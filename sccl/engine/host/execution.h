@@ -1,0 +1,86 @@
+// The general interpreter: runs any plan, a chunk at a time, without ever blocking.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "sccl/core/call.h"
+#include "sccl/engine/host/activity.h"
+#include "sccl/engine/host/plan.h"
+
+namespace sccl::host {
+
+// A collective that is ready to run. What it points to must last until it has.
+struct Job {
+  Call call;
+  const Plan* plan = nullptr;
+  std::byte* scratch = nullptr;  // Of plan->scratch_bytes, or null for the engine's own.
+};
+
+// A call's factor, read now if it is in memory.
+uint64_t ReadFactor(const Call& call);
+
+// Reusable: after a few calls, Start allocates nothing.
+class Execution {
+ public:
+  explicit Execution(shm::Mesh& mesh) : mesh_(&mesh) {}
+
+  // `number` is the call's number on its communicator.
+  void Start(const Job& job, uint64_t number);
+
+  // With `sends_only`, stops before the first step that receives.
+  Progress Advance(bool sends_only = false);
+
+  // Whether Advance has come to a step that receives, or to the end.
+  bool past_first_sends() const { return past_first_sends_; }
+  int blocked_on() const { return blocked_on_; }
+
+ private:
+  struct PortState {
+    shm::Header* header = nullptr;          // A source's message for the current chunk.
+    std::optional<shm::Borrowed> borrowed;  // A source's loan, which covers all chunks.
+    size_t fetched = 0;                     // How much of that loan is already in the output.
+    uint64_t factor = 0;
+    bool lent = false;  // A destination has a loan that covers all chunks.
+    uint32_t loan_number = 0;
+  };
+
+  struct Chunk {
+    uint64_t index;
+    uint64_t begin;
+    uint64_t length;
+    shm::Protocol protocol;  // For the destinations that are peers.
+  };
+
+  Progress RunChunk(const Plan::Step& step, uint64_t index);
+  Progress AwaitSource(const Plan::Step& step, uint32_t port);
+  Progress AwaitDestination(const Plan::Step& step, uint32_t port, const Chunk& chunk);
+  bool LocateSources(const Plan::Step& step, const Chunk& chunk, bool& borrows);
+  bool FetchSource(const Plan::Step& step, const Chunk& chunk, uint32_t source);
+  int LocateDestinations(const Plan::Step& step, const Chunk& chunk);
+  void Commit(const Plan::Step& step, const Chunk& chunk);
+  void Send(const Plan::Step& step, shm::Link& link);
+  bool LoansReturned();
+
+  shm::Mesh* mesh_;
+  Job job_;
+  Signature signature_;
+  uint64_t factor_ = 0;
+  bool in_place_ = false;
+  bool has_lent_ = false;
+
+  uint64_t tick_ = 0;
+  size_t step_ = 0;
+  uint32_t ready_ports_ = 0;  // Of the current step.
+  bool past_first_sends_ = false;
+  int blocked_on_ = 0;
+
+  std::vector<PortState> ports_;
+  std::vector<const std::byte*> sources_;
+  std::vector<std::byte*> destinations_;
+  std::vector<uint64_t> factors_;
+};
+
+}  // namespace sccl::host

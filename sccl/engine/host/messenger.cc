@@ -1,0 +1,204 @@
+// Which send goes with which receive.
+
+#include "sccl/engine/host/messenger.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "sccl/debug/log.h"
+#include "sccl/engine/host/pacing.h"
+
+namespace sccl::host {
+
+Messenger::Messenger(shm::Mesh& mesh)
+    : Activity(mesh), copy_(FindCopyKernel()), channels_(mesh.board().position().size) {}
+
+void Messenger::Queue(const Call& call) {
+  transfers_.push_back(
+      {.call = &call, .bytes = call.signature.count * SizeOf(call.signature.type)});
+  ++open_;
+}
+
+Progress Messenger::Advance() {
+  const Board& board = mesh().board();
+  bool moved = posted_ < transfers_.size();
+  if (moved) {
+    while (posted_ < transfers_.size()) Post(posted_++);
+    if (const Channel* own = channels_[board.position().rank].get()) {
+      if (!own->receives.empty() || !own->offered.empty()) {
+        const size_t stuck = own->receives.empty() ? own->offered.front() : own->receives.front();
+        Fail(absl::StrCat("rank ", board.position().rank, " waits for itself in ",
+                          transfers_[stuck].call->Describe(),
+                          ": put the send and the receive in one group"));
+      }
+    }
+  }
+  for (size_t i = 0; i < active_.size() && !board.failed(); ++i) {
+    moved |= Push(active_[i]);
+    if (Listen(active_[i])) {
+      Push(active_[i]);
+      moved = true;
+    }
+  }
+  if (board.failed()) return Progress::kFailed;
+  if (open_ != 0) return moved ? Progress::kMoved : Progress::kBlocked;
+  for (const int peer : active_) channels_[peer]->active = false;
+  active_.clear();
+  transfers_.clear();
+  posted_ = 0;
+  return Progress::kDone;
+}
+
+Blocker Messenger::blocker() const {
+  // A peer that is gone explains the wait better than one that is late.
+  const Call* waiting = nullptr;
+  for (const Transfer& transfer : transfers_) {
+    if (transfer.done) continue;
+    const int peer = transfer.call->signature.root;
+    const bool gone =
+        peer != kAnySource && mesh().board().entry(peer).presence() != Presence::kPresent;
+    if (waiting == nullptr || gone) waiting = transfer.call;
+    if (gone || !mesh().board().anyone_gone()) break;
+  }
+  return {waiting != nullptr ? waiting->signature.root : kAnySource, waiting};
+}
+
+void Messenger::Abandon() {
+  std::ranges::fill(channels_, nullptr);
+  active_.clear();
+  transfers_.clear();
+  wildcards_.clear();
+  posted_ = open_ = 0;
+}
+
+Messenger::Channel& Messenger::ChannelTo(int peer) {
+  if (!channels_[peer]) channels_[peer] = std::make_unique<Channel>();
+  return *channels_[peer];
+}
+
+void Messenger::Activate(int peer) {
+  if (peer != mesh().board().position().rank && !std::exchange(ChannelTo(peer).active, true)) {
+    active_.push_back(peer);
+  }
+}
+
+void Messenger::Finish(size_t transfer) {
+  transfers_[transfer].done = true;
+  --open_;
+}
+
+void Messenger::Fail(const std::string& misuse) {
+  mesh().board().Fail(absl::FailedPreconditionError(misuse)).IgnoreError();
+}
+
+void Messenger::Post(size_t transfer) {
+  const Signature& signature = transfers_[transfer].call->signature;
+  const auto [self, ranks] = mesh().board().position();
+  const int peer = signature.root;
+  if (peer == kAnySource) {
+    next_source_ = (next_source_ + 1) % ranks;
+    for (int i = 0; i < ranks; ++i) Activate((next_source_ + i) % ranks);
+    for (int i = 0; i < ranks; ++i) {
+      if (MatchEarly((next_source_ + i) % ranks, transfer)) return;
+    }
+    wildcards_.push_back(transfer);
+    return;
+  }
+  Activate(peer);
+  Channel& channel = ChannelTo(peer);
+  if (signature.operation == Operation::kRecv) {
+    if (!MatchEarly(peer, transfer)) channel.receives.push_back(transfer);
+    return;
+  }
+  transfers_[transfer].number = ++channel.sends;
+  if (peer == self) return SendToSelf(transfer);
+  const bool eager = transfers_[transfer].bytes <= EagerBytes(mesh());
+  channel.outgoing.push_back({eager ? Frame::kEager : Frame::kOffer, transfer});
+}
+
+void Messenger::SendToSelf(size_t transfer) {
+  const Call& call = *transfers_[transfer].call;
+  const size_t bytes = transfers_[transfer].bytes;
+  const int self = call.signature.root;
+  if (const std::optional<size_t> receive = TakeReceive(self, call.signature.tag)) {
+    if (Accept(self, *receive, call.signature)) Fill(*receive, call.input, bytes);
+    return Finish(transfer);
+  }
+  Channel& channel = ChannelTo(self);
+  Early& early = channel.early.emplace_back();
+  early.signature = call.signature;
+  if (bytes > EagerBytes(mesh()) || !channel.HasRoomFor(bytes)) {
+    early.own_send = transfer;
+    channel.offered.push_back(transfer);
+    return;
+  }
+  early.signature.root = static_cast<int32_t>(Frame::kEager);
+  early.data.assign(call.input, call.input + bytes);
+  channel.early_bytes += bytes;
+  Finish(transfer);
+}
+
+bool Messenger::MatchEarly(int peer, size_t receive) {
+  Channel& channel = ChannelTo(peer);
+  const auto early = std::ranges::find(channel.early, transfers_[receive].call->signature.tag,
+                                       [](const Early& e) { return e.signature.tag; });
+  if (early == channel.early.end()) return false;
+  if (!Accept(peer, receive, early->signature)) return true;
+  if (const std::optional<size_t> send = early->own_send) {
+    Fill(receive, transfers_[*send].call->input, transfers_[*send].bytes);
+    channel.offered.erase(std::ranges::find(channel.offered, *send));
+    Finish(*send);
+  } else if (static_cast<Frame>(early->signature.root) == Frame::kOffer) {
+    Answer(peer, receive, early->loan);
+  } else {
+    Fill(receive, early->data.data(), early->data.size());
+    channel.early_bytes -= transfers_[receive].bytes;
+    if (channel.eager_early == &*early) {
+      channel.eager_early = nullptr;
+      channel.eager_receive = receive;
+    }
+  }
+  channel.early.erase(early);
+  return true;
+}
+
+// The first receive posted that takes this peer and tag.
+std::optional<size_t> Messenger::TakeReceive(int peer, uint32_t tag) {
+  const auto find = [&](std::deque<size_t>& receives) {
+    return std::ranges::find(receives, tag,
+                             [&](size_t i) { return transfers_[i].call->signature.tag; });
+  };
+  std::deque<size_t>* list = &ChannelTo(peer).receives;
+  auto found = find(*list);
+  if (const auto wildcard = find(wildcards_);
+      wildcard != wildcards_.end() && (found == list->end() || *wildcard < *found)) {
+    list = &wildcards_;
+    found = wildcard;
+  }
+  if (found == list->end()) return std::nullopt;
+  const size_t receive = *found;
+  found == list->begin() ? list->pop_front() : void(list->erase(found));
+  return receive;
+}
+
+bool Messenger::Accept(int peer, size_t receive, const Signature& send) {
+  const Call& call = *transfers_[receive].call;
+  const int self = mesh().board().position().rank;
+  if (send.count != call.signature.count || send.type != call.signature.type) [[unlikely]] {
+    Signature as_called = send;
+    as_called.root = self;
+    Fail(absl::StrCat("ranks disagree on the ", send.type != call.signature.type ? "type" : "count",
+                      " of a message: rank ", peer, " called ", as_called.Describe(), "; rank ",
+                      self, " called ", call.Describe()));
+    return false;
+  }
+  SCCL_INFO(kLogP2p, "rank %d: send %d of rank %d matches %s", self, send.sequence, peer,
+            call.Describe());
+  transfers_[receive].number = send.sequence;
+  if (call.source != nullptr) *call.source = peer;
+  return true;
+}
+
+}  // namespace sccl::host
