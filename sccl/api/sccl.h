@@ -42,29 +42,12 @@ typedef SCCL_ENUM{
 } scclResult_t;
 
 typedef SCCL_ENUM{
-    scclInt8 = 0,
-    scclChar = 0,
-    scclUint8 = 1,
-    scclInt32 = 2,
-    scclInt = 2,
-    scclUint32 = 3,
-    scclInt64 = 4,
-    scclUint64 = 5,
-    scclFloat16 = 6,
-    scclHalf = 6,
-    scclFloat32 = 7,
-    scclFloat = 7,
-    scclFloat64 = 8,
-    scclDouble = 8,
-    scclBfloat16 = 9,
-    scclFloat8e4m3 = 10,
-    scclFloat8e5m2 = 11,
+    scclInt8 = 0, scclChar = 0, scclUint8 = 1, scclInt32 = 2, scclInt = 2, scclUint32 = 3,
+    scclInt64 = 4, scclUint64 = 5, scclFloat16 = 6, scclHalf = 6, scclFloat32 = 7, scclFloat = 7,
+    scclFloat64 = 8, scclDouble = 8, scclBfloat16 = 9, scclFloat8e4m3 = 10, scclFloat8e5m2 = 11,
     /* Not in NCCL. */
-    scclInt16 = 32,
-    scclUint16 = 33,
-    scclBool = 34, /* One byte; any value but 0 is true. */
-    scclFloat8e4m3fnuz = 35,
-    scclFloat8e5m2fnuz = 36,
+    scclInt16 = 32, scclUint16 = 33, scclBool = 34, /* One byte; any value but 0 is true. */
+    scclFloat8e4m3fnuz = 35, scclFloat8e5m2fnuz = 36,
     scclSameType = -1, /* In scclCall_t.outputType: the input's type. */
 } scclDataType_t;
 
@@ -207,7 +190,7 @@ typedef struct {
   int parentRank;   /* This rank in the communicator it came from; its own rank in a world. */
   int isWorld;      /* Created from nothing, not from a parent. */
   scclDeviceKind_t deviceKind;
-  int deviceDriven;  /* Whether a user's GPU kernel may drive it. */
+  int deviceDriven;   /* Whether a user's GPU kernel may drive it. */
   uint64_t submitted; /* Collective calls made, */
   uint64_t head;      /* started, */
   uint64_t tail;      /* and finished. */
@@ -321,21 +304,10 @@ scclResult_t scclGroupEnd(void);
 /* ---- Calls by descriptor -------------------------------------------------------------------- */
 
 typedef SCCL_ENUM{
-    scclOpAllReduce = 0,
-    scclOpReduce = 1,
-    scclOpBroadcast = 2,
-    scclOpAllGather = 3,
-    scclOpAllGatherV = 4,
-    scclOpReduceScatter = 5,
-    scclOpReduceScatterV = 6,
-    scclOpScatter = 7,
-    scclOpGather = 8,
-    scclOpAlltoAll = 9,
-    scclOpAlltoAllV = 10,
-    scclOpAlltoAllVC = 11,
-    scclOpBarrier = 12,
-    scclOpSend = 13,
-    scclOpRecv = 14,
+    scclOpAllReduce = 0,  scclOpReduce = 1,        scclOpBroadcast = 2,      scclOpAllGather = 3,
+    scclOpAllGatherV = 4, scclOpReduceScatter = 5, scclOpReduceScatterV = 6, scclOpScatter = 7,
+    scclOpGather = 8,     scclOpAlltoAll = 9,      scclOpAlltoAllV = 10,     scclOpAlltoAllVC = 11,
+    scclOpBarrier = 12,   scclOpSend = 13,         scclOpRecv = 14,
 } scclOperation_t;
 
 typedef SCCL_ENUM{scclEngineAuto = 0, scclEngineHost = 1, scclEngineKernel = 2} scclEngine_t;
@@ -343,7 +315,8 @@ typedef SCCL_ENUM{scclEngineAuto = 0, scclEngineHost = 1, scclEngineKernel = 2} 
 #define SCCL_SAME_COUNT SIZE_MAX
 
 /* Any operation above, with the options that its function has no argument for. Start from
- * SCCL_CALL_INITIALIZER. Arrays and strings are copied before the function that takes it returns. */
+ * SCCL_CALL_INITIALIZER. Arrays and strings are copied before the function that takes it returns.
+ */
 typedef struct {
   size_t size;
   scclOperation_t operation;

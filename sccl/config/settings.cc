@@ -107,6 +107,17 @@ absl::StatusOr<Settings> LoadSettings(std::span<const std::string> api_overrides
   return std::move(parsed.settings);
 }
 
+int SettingCount() { return static_cast<int>(Table().size()); }
+
+absl::StatusOr<std::string> ParseAlgorithm(std::string_view name, std::string_view text) {
+  const Row& row = *std::ranges::find(Table(), std::string_view("SCCL_ALGO"), &Row::name);
+  Parsed parsed;
+  text = absl::StripAsciiWhitespace(text);
+  if (text.empty() || row.codec.parse(text, parsed)) return parsed.settings.algorithm;
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s is %s; expected %s", name, Quoted(text), row.codec.expected));
+}
+
 absl::Status CheckSettingsAgree(std::span<const std::vector<SettingValue>> ranks) {
   for (size_t rank = 1; rank < ranks.size(); ++rank) {
     for (const SettingValue& first : ranks[0]) {

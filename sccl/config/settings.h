@@ -51,6 +51,12 @@ struct Settings {
 // the logger's variables. Warns once per process about each unknown SCCL_* variable.
 absl::StatusOr<Settings> LoadSettings(std::span<const std::string> api_overrides = {});
 
+// The length of Settings::values.
+int SettingCount();
+
+// `text` as SCCL_ALGO takes it, in the form of Settings::algorithm. An error calls it `name`.
+absl::StatusOr<std::string> ParseAlgorithm(std::string_view name, std::string_view text);
+
 // Compares the ranks' Settings::values, given in rank order. Returns InvalidArgument, naming the
 // setting, two ranks and their values, if they differ in one that must agree.
 absl::Status CheckSettingsAgree(std::span<const std::vector<SettingValue>> ranks);

@@ -44,4 +44,8 @@ void Info(std::string_view file, int line, std::string_view message);
 void Warn(std::string_view file, int line, std::string_view message);
 
 }  // namespace log_internal
+
+// Whether SCCL_INFO would log for `subsystems`.
+inline bool LogsInfo(LogMask subsystems) { return log_internal::InfoEnabled(subsystems); }
+
 }  // namespace sccl

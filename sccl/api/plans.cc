@@ -1,0 +1,134 @@
+// Persistent plans.
+
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "sccl/api/errors.h"
+#include "sccl/api/group.h"
+#include "sccl/api/handle.h"
+#include "sccl/api/sccl.h"
+#include "sccl/api/translate.h"
+#include "sccl/comm/tiles.h"
+#include "sccl/core/status.h"
+
+struct scclPlan {
+  scclComm_t handle;
+  std::weak_ptr<sccl::Communicator> communicator;  // Tells if the handle has been reused.
+  sccl::Request request;
+  std::mutex tiles_mutex;
+  std::shared_ptr<sccl::Tiles> tiles;
+};
+
+namespace sccl::api {
+namespace {
+
+absl::Status TranslateCollective(const scclCall_t* descriptor, scclComm& handle, Call& call) {
+  SCCL_RETURN_IF_ERROR(Translate(descriptor, handle, call));
+  return call.info().pairwise ? BadArgument("operation", call.info().name, "a collective")
+                              : absl::OkStatus();
+}
+
+absl::Status CheckScratch(const Request& request, size_t bytes) {
+  const Prepared& prepared = *request.prepared;
+  if (bytes < prepared.plan.scratch_bytes) {
+    return BadArgument("scratchBytes", bytes,
+                       absl::StrCat("at least ", prepared.plan.scratch_bytes));
+  }
+  const size_t used = prepared.plan.scratch_bytes;
+  if (Overlap(request.scratch, used, request.call.input, prepared.footprint.input_bytes) ||
+      Overlap(request.scratch, used, request.call.output, prepared.footprint.output_bytes)) {
+    return BadArgument("scratch", "inside the call's buffers", "separate memory");
+  }
+  return absl::OkStatus();
+}
+
+// Runs `launch` while using the plan's communicator.
+template <class Launch>
+scclResult_t LaunchPlan(std::string_view where, scclPlan_t plan, Launch launch) {
+  if (plan == nullptr) return ReportCallError(where, nullptr, NullArgument("plan"));
+  const Use use(plan->handle);
+  absl::Status status = use.status();
+  if (status.ok()) {
+    status = plan->communicator.expired()
+                 ? absl::InvalidArgumentError("the communicator has been destroyed")
+                 : launch();
+  }
+  return status.ok() ? scclSuccess : ReportCallError(where, plan->handle, status);
+}
+
+}  // namespace
+}  // namespace sccl::api
+
+namespace api = sccl::api;
+
+scclResult_t scclCallGetResources(const scclCall_t* call, scclComm_t comm, int* extraQueues,
+                                  size_t* scratchBytes) {
+  const api::Use use(comm);
+  return api::Report(__func__, comm, [&] {
+    SCCL_RETURN_IF_ERROR(use.status());
+    if (extraQueues == nullptr) return api::NullArgument("extraQueues");
+    if (scratchBytes == nullptr) return api::NullArgument("scratchBytes");
+    sccl::Call translated;
+    SCCL_RETURN_IF_ERROR(api::TranslateCollective(call, *comm, translated));
+    SCCL_ASSIGN_OR_RETURN(const auto prepared, comm->communicator().PrepareShape(translated));
+    *extraQueues = 0;  // Both engines run a whole call on the caller's own stream.
+    *scratchBytes = prepared->plan.scratch_bytes;
+    return absl::OkStatus();
+  }());
+}
+
+scclResult_t scclPlanCreate(scclPlan_t* plan, const scclCall_t* call, void* scratch,
+                            size_t scratchBytes, scclComm_t comm) {
+  const api::Use use(comm);
+  return api::Report(__func__, comm, [&] {
+    SCCL_RETURN_IF_ERROR(use.status());
+    if (plan == nullptr) return api::NullArgument("plan");
+    *plan = nullptr;
+    sccl::Call translated;
+    SCCL_RETURN_IF_ERROR(api::TranslateCollective(call, *comm, translated));
+    SCCL_ASSIGN_OR_RETURN(sccl::Request request, comm->communicator().Prepare(translated));
+    request.scratch = static_cast<std::byte*>(scratch);
+    if (scratch != nullptr) SCCL_RETURN_IF_ERROR(api::CheckScratch(request, scratchBytes));
+    *plan = new scclPlan{comm, comm->communicator().weak_from_this(), std::move(request), {}, {}};
+    return absl::OkStatus();
+  }());
+}
+
+scclResult_t scclPlanLaunch(scclPlan_t plan, scclStream_t stream) {
+  return api::LaunchPlan(__func__, plan, [&] {
+    sccl::Request& request = plan->request;
+    if (stream == nullptr && api::group_depth == 0 && request.communicator->runs_directly()) {
+      return request.communicator->Run(request.call, *request.prepared, request.scratch);
+    }
+    request.stream = stream;
+    return api::Dispatch(plan->handle, request);
+  });
+}
+
+scclResult_t scclPlanLaunchTiled(scclPlan_t plan, int ntiles, scclStream_t stream) {
+  return api::LaunchPlan(__func__, plan, [&] {
+    if (api::group_depth != 0)
+      return absl::FailedPreconditionError("tiles cannot be part of a group");
+    plan->request.stream = stream;
+    SCCL_ASSIGN_OR_RETURN(std::shared_ptr<sccl::Tiles> tiles,
+                          sccl::Tiles::Launch(plan->request, ntiles));
+    const std::lock_guard lock(plan->tiles_mutex);
+    plan->tiles = std::move(tiles);
+    return absl::OkStatus();
+  });
+}
+
+scclResult_t scclPlanMarkReady(scclPlan_t plan, int tile) {
+  if (plan == nullptr) return api::ReportError(__func__, nullptr, api::NullArgument("plan"));
+  const std::lock_guard lock(plan->tiles_mutex);
+  return api::Report(__func__, nullptr,
+                     plan->tiles
+                         ? plan->tiles->MarkReady(tile)
+                         : absl::FailedPreconditionError("the plan has had no tiled launch"));
+}
+
+scclResult_t scclPlanDestroy(scclPlan_t plan) {
+  delete plan;
+  return scclSuccess;
+}

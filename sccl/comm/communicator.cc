@@ -1,0 +1,143 @@
+#include "sccl/comm/communicator.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "sccl/alg/registry.h"
+#include "sccl/debug/log.h"
+#include "sccl/dfx/diagnosis.h"
+
+namespace sccl {
+namespace {
+
+// One more round costs a trip between cores, a context switch, or a GPU-wide flag exchange.
+Costs CostsOf(const Wiring& wiring) {
+  if (wiring.gpu) return {.round_bytes = 512 << 10, .message_bytes = 0};
+  if (wiring.crowded) return {.round_bytes = 16 << 10, .message_bytes = 1 << 10};
+  return {.round_bytes = 4 << 10, .message_bytes = 256};
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Communicator>> Communicator::Create(Blueprint blueprint) {
+  SCCL_ASSIGN_OR_RETURN(Wiring wiring, Wire(blueprint));
+  blueprint.interruption = nullptr;
+  return std::make_shared<Communicator>(std::move(blueprint), std::move(wiring));
+}
+
+Communicator::Communicator(Blueprint blueprint, Wiring wiring)
+    : blueprint_(std::move(blueprint)),
+      wiring_(std::move(wiring)),
+      board_(wiring_.segment->board()),
+      logs_calls_(settings().entry_log || LogsInfo(kLogCollective | kLogP2p)),
+      runs_directly_(on_host() && !logs_calls_),
+      plans_({position(), CostsOf(wiring_), FindAlgorithm(settings().algorithm), wiring_.mesh.get(),
+              settings().plan_cache}) {
+  if (on_host()) {
+    collectives_.emplace(*wiring_.mesh);
+    messenger_.emplace(*wiring_.mesh);
+  }
+}
+
+Communicator::~Communicator() { board_.MarkGone(position().rank, Presence::kLeft); }
+
+absl::StatusOr<Request> Communicator::Prepare(const Call& call) {
+  Request request{.communicator = this, .call = call, .extras = {}, .prepared = {}};
+  if (call.info().pairwise) {
+    SCCL_ASSIGN_OR_RETURN(const Footprint footprint, Footprint::Of(call, position()));
+    SCCL_RETURN_IF_ERROR(footprint.CheckBuffers(call, position()));
+  } else {
+    SCCL_ASSIGN_OR_RETURN(request.prepared, plans_.Share(call));
+    SCCL_RETURN_IF_ERROR(request.prepared->footprint.CheckBuffers(call, position()));
+  }
+  if (!on_host()) SCCL_RETURN_IF_ERROR(wiring_.gpu->Admit(call));
+  if (call.extras != nullptr) {
+    request.extras = std::make_shared<CallExtras>(*call.extras);
+    request.call.extras = request.extras.get();
+  }
+  return request;
+}
+
+absl::Status Communicator::CheckOpen() const {
+  if (finalized_) return absl::FailedPreconditionError("the communicator has been finalized");
+  return board_.failed() ? board_.failure() : absl::OkStatus();
+}
+
+absl::Status Communicator::Accept(const Request& request) {
+  const Call& call = request.call;
+  if (logs_calls_ &&
+      (settings().entry_log || LogsInfo(call.info().pairwise ? kLogP2p : kLogCollective))) {
+    SCCL_INFO_ALWAYS(
+        "%s rank %d: %s%s sendbuff=%p recvbuff=%p stream=%p device=%d", blueprint_.name,
+        position().rank,
+        call.info().pairwise ? "" : absl::StrCat("call ", board_.own().submitted() + 1, ", "),
+        call.Describe(), call.input, call.output, request.stream, blueprint_.device);
+  }
+  if (!call.info().pairwise) board_.own().Submit();
+  if (on_host()) return absl::OkStatus();
+  return wiring_.gpu->Launch(call, request.prepared->schedule, request.stream);
+}
+
+absl::Status Communicator::Enlist(const Request& request, Activities& activities) {
+  if (board_.failed()) return board_.failure();
+  if (request.call.info().pairwise) {
+    if (messenger_->idle()) activities.push_back(&*messenger_);
+    messenger_->Queue(request.call);
+    return absl::OkStatus();
+  }
+  if (collectives_->idle()) {
+    activities.push_back(&*collectives_);
+    enlisted_.clear();
+  }
+  collectives_->Queue({request.call, &request.prepared->plan, request.scratch},
+                      IndependentOfRecent(request));
+  enlisted_.push_back(&request);
+  return absl::OkStatus();
+}
+
+bool Communicator::IndependentOfRecent(const Request& request) const {
+  const Call& call = request.call;
+  const Footprint& own = request.prepared->footprint;
+  const auto conflicts = [&](const Request* earlier) {
+    const Footprint& theirs = earlier->prepared->footprint;
+    return Overlap(call.input, own.input_bytes, earlier->call.output, theirs.output_bytes) ||
+           Overlap(call.output, own.output_bytes, earlier->call.input, theirs.input_bytes) ||
+           Overlap(call.output, own.output_bytes, earlier->call.output, theirs.output_bytes);
+  };
+  const size_t recent = std::min(enlisted_.size(), host::Collectives::kMostInFlight);
+  return call.factor_address == nullptr &&
+         std::ranges::none_of(std::span(enlisted_).last(recent), conflicts);
+}
+
+absl::Status Communicator::Finalize() {
+  if (std::exchange(finalized_, true)) return absl::OkStatus();
+  runs_directly_ = false;
+  if (!on_host()) return wiring_.gpu->Flush();
+  turnstile_.Enter(turnstile_.TakeTicket());
+  turnstile_.Leave();
+  // A failure that came after this rank's part was done is not its to report.
+  if (board_.failed() && board_.own().tail() < board_.own().submitted()) return board_.failure();
+  return collectives_->Flush();
+}
+
+void Communicator::Abort() const {
+  board_
+      .Fail(absl::AbortedError(absl::StrCat("rank ", position().rank, " aborted the communicator")))
+      .IgnoreError();
+  if (!on_host()) wiring_.gpu->ShareFailure();
+}
+
+absl::Status Communicator::AsyncError() const {
+  if (!on_host()) wiring_.gpu->ShareFailure();
+  if (board_.failed()) return board_.failure();
+  for (int rank = 0; board_.anyone_gone() && rank < position().size; ++rank) {
+    if (board_.entry(rank).presence() == Presence::kDied) {
+      return absl::AbortedError(DescribeDeparture(board_.ReadAll(), rank));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace sccl

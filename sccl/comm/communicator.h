@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sccl/comm/creation.h"
+#include "sccl/comm/plan_cache.h"
+#include "sccl/comm/request.h"
+#include "sccl/comm/turnstile.h"
+#include "sccl/core/status.h"
+#include "sccl/engine/host/collectives.h"
+#include "sccl/engine/host/messenger.h"
+
+namespace sccl {
+
+using Activities = absl::InlinedVector<host::Activity*, 4>;
+
+// One rank of one communicator. Its const methods are thread-safe, Enlist is for whoever holds the
+// turnstile, and the rest are for the one thread that is using it.
+class Communicator : public std::enable_shared_from_this<Communicator> {
+ public:
+  static absl::StatusOr<std::shared_ptr<Communicator>> Create(Blueprint blueprint);
+
+  Communicator(Blueprint blueprint, Wiring wiring);
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator();
+
+  const Blueprint& blueprint() const { return blueprint_; }
+  const Settings& settings() const { return *blueprint_.settings; }
+  Position position() const { return blueprint_.position; }
+  const Wiring& wiring() const { return wiring_; }
+  const Board& board() const { return board_; }
+  bool on_host() const { return wiring_.gpu == nullptr; }
+
+  // Whether Run may be used in place of Prepare and Submit.
+  bool runs_directly() const { return runs_directly_ && turnstile_.idle(); }
+
+  // Checks a collective and runs it, on this thread.
+  absl::Status Run(const Call& call) {
+    SCCL_ASSIGN_OR_RETURN(const Prepared* const prepared, plans_.Get(call));
+    SCCL_RETURN_IF_ERROR(prepared->footprint.CheckBuffers(call, position()));
+    return Run(call, *prepared, nullptr);
+  }
+
+  // Runs a collective that has been checked.
+  absl::Status Run(const Call& call, const Prepared& prepared, std::byte* scratch) {
+    if (board_.failed()) [[unlikely]] {
+      return board_.failure();
+    }
+    return collectives_->Run(call, prepared.plan, scratch);
+  }
+
+  // Checks any call, and plans it for later.
+  absl::StatusOr<Request> Prepare(const Call& call);
+
+  // As Prepare, without looking at the buffers.
+  absl::StatusOr<std::shared_ptr<const Prepared>> PrepareShape(const Call& call) {
+    return plans_.Share(call);
+  }
+
+  // Fails if the communicator takes no more calls.
+  absl::Status CheckOpen() const;
+
+  // Counts and logs a request that is certain to be run. On a GPU, this also launches it.
+  absl::Status Accept(const Request& request);
+
+  // Queues an accepted host request, and adds to `activities` what must be driven for it.
+  absl::Status Enlist(const Request& request, Activities& activities);
+
+  Turnstile& turnstile() { return turnstile_; }
+
+  // Waits for this rank's calls, and for its peers to have checked what it sent them.
+  absl::Status Finalize();
+
+  // Fails the communicator on all ranks.
+  void Abort() const;
+
+  // The communicator's failure or, short of one, a peer's death.
+  absl::Status AsyncError() const;
+
+  shm::Registrations& registrations() const { return *wiring_.registrations; }
+
+  // Numbers the splits, which all ranks make in the same order.
+  uint64_t NextSplit() { return ++splits_; }
+
+ private:
+  bool IndependentOfRecent(const Request& request) const;
+
+  Blueprint blueprint_;
+  Wiring wiring_;
+  Board board_;
+  bool logs_calls_;
+  bool runs_directly_;
+  bool finalized_ = false;
+  uint64_t splits_ = 0;
+  Turnstile turnstile_;
+  PlanCache plans_;
+  std::optional<host::Collectives> collectives_;
+  std::optional<host::Messenger> messenger_;
+  std::vector<const Request*> enlisted_;  // The collectives that are queued.
+};
+
+}  // namespace sccl

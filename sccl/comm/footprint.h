@@ -1,0 +1,51 @@
+// Which bytes a call touches, and whether it may.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sccl/core/call.h"
+
+namespace sccl {
+
+// The most that one buffer may span: 256 TiB.
+inline constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 48;
+
+inline bool Overlap(const std::byte* a, size_t a_bytes, const std::byte* b, size_t b_bytes) {
+  const auto x = reinterpret_cast<uintptr_t>(a);
+  const auto y = reinterpret_cast<uintptr_t>(b);
+  return x < y + b_bytes && y < x + a_bytes && a_bytes != 0 && b_bytes != 0;
+}
+
+struct Footprint {
+  // Checks all of a call but its addresses. Errors are kInvalidArgument.
+  static absl::StatusOr<Footprint> Of(const Call& call, Position position);
+
+  // Checks the addresses of a call that has this footprint.
+  absl::Status CheckBuffers(const Call& call, Position position) const {
+    const bool present = (call.input != nullptr || input_bytes == 0) &&
+                         (call.output != nullptr || output_bytes == 0);
+    const bool in_place =
+        in_place_distance == static_cast<int64_t>(reinterpret_cast<uintptr_t>(call.input) -
+                                                  reinterpret_cast<uintptr_t>(call.output));
+    if (present && (in_place || !Overlap(call.input, input_bytes, call.output, output_bytes)))
+        [[likely]] {
+      return absl::OkStatus();
+    }
+    return CheckBlocks(call, position);
+  }
+
+  // From the start of each buffer to the end of its last block; 0 if this rank does not use it.
+  size_t input_bytes = 0;
+  size_t output_bytes = 0;
+  // The input's address less the output's when the call is in place, if it can be.
+  std::optional<int64_t> in_place_distance;
+
+ private:
+  absl::Status CheckBlocks(const Call& call, Position position) const;
+};
+
+}  // namespace sccl

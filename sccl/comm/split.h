@@ -1,0 +1,32 @@
+// Communicators made from another. They are created by a rendezvous of their own, and so do not
+// disturb calls that the parent has under way.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sccl/comm/communicator.h"
+
+namespace sccl {
+
+inline constexpr int kNoColor = -1;
+
+// In both, `child` holds the settings, the interruption and perhaps a name, and the result is null
+// on a rank that is not in the new communicator.
+
+// `number` is from parent.NextSplit().
+absl::StatusOr<std::shared_ptr<Communicator>> Split(const Communicator& parent, uint64_t number,
+                                                    int color, int key, Blueprint child);
+
+// `ranks` must have passed CheckRankList.
+absl::StatusOr<std::shared_ptr<Communicator>> CreateFromRanks(const Communicator& parent,
+                                                              std::span<const int> ranks,
+                                                              Blueprint child);
+
+absl::Status CheckRankList(std::span<const int> ranks, int parent_size);
+
+}  // namespace sccl

@@ -1,0 +1,82 @@
+#include "sccl/comm/tiles.h"
+
+#include <chrono>
+
+#include "absl/strings/str_cat.h"
+#include "sccl/comm/communicator.h"
+#include "sccl/comm/submit.h"
+#include "sccl/core/status.h"
+#include "sccl/os/clock.h"
+
+namespace sccl {
+namespace {
+
+Call TileOf(const Call& whole, uint64_t tile, uint64_t tiles) {
+  const uint64_t count = whole.signature.count;
+  const uint64_t begin = tile * count / tiles;  // At most 2^16 * 2^48.
+  Call call = whole;
+  call.signature.count = (tile + 1 == tiles ? count : (tile + 1) * count / tiles) - begin;
+  if (call.input != nullptr) call.input += begin * SizeOf(call.signature.type);
+  if (call.output != nullptr) call.output += begin * SizeOf(call.signature.output_type);
+  if (call.stride == 0 && (call.info().split_input || call.info().split_output))
+    call.stride = count;
+  return call;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Tiles>> Tiles::Launch(const Request& whole, int count) {
+  if (count < 1 || count > kMaxTiles) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("ntiles is ", count, "; expected 1 to ", kMaxTiles));
+  }
+  if (whole.call.info().uneven) {
+    return absl::InvalidArgumentError(absl::StrCat("the plan is for ", whole.call.info().name,
+                                                   "; expected blocks of equal counts"));
+  }
+  if (!whole.communicator->on_host() || whole.stream == nullptr) {
+    return absl::InvalidArgumentError(
+        "expected a host communicator and a stream from scclStreamCreate");
+  }
+  auto tiles = std::make_shared<Tiles>(count);
+  for (int tile = 0; tile < count; ++tile) {
+    SCCL_ASSIGN_OR_RETURN(Request request,
+                          whole.communicator->Prepare(TileOf(whole.call, tile, count)));
+    request.stream = whole.stream;
+    SCCL_RETURN_IF_ERROR(Submit({&request, 1}, [tiles, tile, communicator = whole.communicator] {
+      tiles->Await(tile, *communicator);
+    }));
+  }
+  return tiles;
+}
+
+absl::Status Tiles::MarkReady(int tile) {
+  const std::lock_guard lock(mutex_);
+  if (tile < 0 || tile >= std::ssize(ready_) || ready_[tile]) {
+    return absl::InvalidArgumentError(absl::StrCat("tile is ", tile, "; expected one of 0 to ",
+                                                   ready_.size() - 1, " that is not yet marked"));
+  }
+  ready_[tile] = true;
+  marked_.notify_one();
+  return absl::OkStatus();
+}
+
+void Tiles::Await(int tile, const Communicator& communicator) {
+  constexpr std::chrono::milliseconds kFailureCheckPeriod(20);
+  const Board& board = communicator.board();
+  const absl::Duration limit = communicator.settings().exec_timeout;
+  const absl::Duration start = Uptime();
+  std::unique_lock lock(mutex_);
+  while (!ready_[tile] && !board.failed()) {
+    marked_.wait_for(lock, kFailureCheckPeriod);
+    if (!ready_[tile] && Uptime() - start >= limit) {
+      board
+          .Fail(absl::DeadlineExceededError(absl::StrCat(
+              "timed out after ", absl::FormatDuration(limit), " (SCCL_EXEC_TIMEOUT): rank ",
+              board.position().rank, " never marked tile ", tile, " ready")))
+          .IgnoreError();
+    }
+  }
+}
+
+}  // namespace sccl
