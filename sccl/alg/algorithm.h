@@ -34,9 +34,4 @@ inline Schedule& AddReduction(Schedule& schedule, uint32_t round, Position posit
   return schedule;
 }
 
-// What the input's values are when they leave their rank.
-inline Stage InputStage(const Call& call) {
-  return call.info().reduces ? Stage::kRaw : Stage::kFinal;
-}
-
 }  // namespace sccl

@@ -7,7 +7,7 @@ namespace {
 
 void AddSends(const Call& call, Position position, Schedule& schedule) {
   const int self = position.rank;
-  const Stage stage = InputStage(call);
+  const Stage stage = call.info().reduces ? Stage::kRaw : Stage::kFinal;
   const bool keeps_own = !call.info().reduces && call.HasOutput(self);
   const auto start = [&](int rank) -> Schedule& {
     const Block block = call.InputBlock(self, rank);

@@ -1,5 +1,6 @@
 // Two-shot: the vector is cut into slices. Each slice's owner collects and reduces it, then gives
-// it to the ranks that need it. A broadcast is the case of one contributor.
+// it to the ranks that need it. A broadcast is the case of one contributor, and a barrier that of
+// no elements.
 
 #include <algorithm>
 #include <cstdint>
@@ -46,7 +47,7 @@ class Slices {
 
 void AddOwnersStep(const Call& call, Position position, Block slice, Schedule& schedule) {
   const int root = call.signature.root;
-  if (call.info().reduces) {
+  if (!call.info().from_root) {
     AddReduction(schedule, 1, position, slice);
   } else {
     schedule.AddStep(1, Stage::kFinal, Stage::kFinal, slice.count)
@@ -61,7 +62,7 @@ void AddOwnersStep(const Call& call, Position position, Block slice, Schedule& s
 
 void Build(const Call& call, Position position, Schedule& schedule) {
   const Slices slices(call, position.size);
-  const Stage stage = InputStage(call);
+  const Stage stage = call.info().from_root ? Stage::kFinal : Stage::kRaw;
   const bool broadcasts = call.info().from_root && position.rank == call.signature.root;
 
   if (call.HasInput(position.rank)) {

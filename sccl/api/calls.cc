@@ -13,15 +13,19 @@
 namespace sccl::api {
 namespace {
 
+[[gnu::noinline]] absl::Status PerformAsRequest(const Call& call, scclComm_t handle,
+                                                scclStream_t stream) {
+  return Dispatch(handle, stream,
+                  [&](Request& request) { return handle->communicator().Prepare(call, request); });
+}
+
 // The caller must be using `handle`.
-absl::Status Perform(const Call& call, scclComm_t handle, scclStream_t stream) {
+[[gnu::flatten]] absl::Status Perform(const Call& call, scclComm_t handle, scclStream_t stream) {
   Communicator& communicator = handle->communicator();
-  if (stream == nullptr && group_depth == 0 && communicator.runs_directly()) [[likely]] {
+  if (stream == nullptr && !InGroup() && communicator.runs_directly()) [[likely]] {
     return communicator.Run(call);
   }
-  SCCL_ASSIGN_OR_RETURN(Request request, communicator.Prepare(call));
-  request.stream = stream;
-  return Dispatch(handle, std::move(request));
+  return PerformAsRequest(call, handle, stream);
 }
 
 scclResult_t Launch(const scclCall_t* descriptor, scclComm_t handle, scclStream_t stream) {
@@ -71,6 +75,11 @@ scclResult_t LaunchPlain(const void* sendbuff, void* recvbuff, size_t count,
 
 scclResult_t LaunchTransfer(const scclSendRecvItem_t& item, int* source, scclComm_t handle,
                             scclStream_t stream) {
+  if (item.tag == 0 && source == nullptr) {
+    return item.isSend != 0
+               ? scclSend(item.buff, item.count, item.datatype, item.peer, handle, stream)
+               : scclRecv(item.buff, item.count, item.datatype, item.peer, handle, stream);
+  }
   scclCall_t call = item.isSend != 0
                         ? Descriptor(scclOpSend, item.buff, nullptr, item.count, item.datatype)
                         : Descriptor(scclOpRecv, nullptr, item.buff, item.count, item.datatype);

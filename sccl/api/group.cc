@@ -5,9 +5,6 @@
 
 #include "sccl/api/errors.h"
 #include "sccl/api/handle.h"
-#include "sccl/comm/host_stream.h"
-#include "sccl/comm/submit.h"
-#include "sccl/core/status.h"
 
 namespace sccl::api {
 namespace {
@@ -16,28 +13,39 @@ constexpr std::string_view kEnd = "scclGroupEnd";
 
 }  // namespace
 
-Group& Group::OfThisThread() {
+void Group::Start() {
   thread_local Group group;
-  return group;
+  open_group = &group;
+  ++open_group->depth_;
 }
-
-void Group::Add(scclComm_t handle, Request request) {
-  if (std::ranges::find(parties_, handle, &Party::handle) == parties_.end()) {
-    parties_.push_back({handle, request.communicator->shared_from_this()});
-  }
-  requests_.push_back(std::move(request));
-}
-
-void Group::AddCreation(scclComm_t* result) { creations_.push_back({*result, result}); }
 
 scclResult_t Group::End() {
-  absl::Status status = std::exchange(refusal_, absl::OkStatus());
+  Group* const group = open_group;
+  if (group == nullptr) {
+    return ReportError(kEnd, nullptr,
+                       absl::FailedPreconditionError("this thread has no open group"));
+  }
+  if (--group->depth_ > 0) return scclSuccess;
+  open_group = nullptr;
+  return group->Finish();
+}
+
+Request& Group::Add(scclComm_t handle) {
+  if (std::ranges::find(parties_, handle, &Party::handle) == parties_.end()) {
+    parties_.push_back({handle, handle->life()});
+  }
+  return requests_.emplace_back();
+}
+
+scclResult_t Group::Finish() {
   for (const auto& [handle, result] : creations_) {
     const absl::StatusOr<scclComm_t> created = FinishCreation(handle);
     if (created.value_or(nullptr) == nullptr) *result = nullptr;
-    status.Update(created.status());
+    refusal_.Update(created.status());
   }
-  const scclResult_t result = status.ok() ? SubmitRequests() : ReportError(kEnd, nullptr, status);
+  const scclResult_t result =
+      refusal_.ok() ? SubmitRequests()
+                    : ReportError(kEnd, nullptr, std::exchange(refusal_, absl::OkStatus()));
   requests_.clear();
   parties_.clear();
   creations_.clear();
@@ -46,13 +54,15 @@ scclResult_t Group::End() {
 
 scclResult_t Group::SubmitRequests() {
   size_t used = 0;
-  while (used < parties_.size() && parties_[used].handle->TryUse()) ++used;
+  while (used < parties_.size() && parties_[used].handle->TryUse(parties_[used].life)) ++used;
   scclResult_t result = scclSuccess;
   if (used < parties_.size()) {
-    result = ReportError(kEnd, parties_[used].handle, parties_[used].handle->Refusal());
+    result = ReportError(kEnd, parties_[used].handle,
+                         parties_[used].handle->Refusal(parties_[used].life));
   } else if (const absl::Status status = Submit(requests_); !status.ok()) {
-    const auto failed = std::ranges::find(
-        parties_, status, [](const Party& party) { return party.communicator->CheckOpen(); });
+    const auto failed = std::ranges::find(parties_, status, [](const Party& party) {
+      return party.handle->communicator().CheckOpen();
+    });
     result = ReportError(kEnd, failed != parties_.end() ? failed->handle : nullptr, status);
   }
   for (size_t i = 0; i < used; ++i) parties_[i].handle->EndUse();
@@ -67,35 +77,18 @@ absl::StatusOr<scclComm_t> FinishCreation(scclComm_t handle) {
   return nullptr;
 }
 
-absl::Status Dispatch(scclComm_t handle, Request request) {
-  if (group_depth == 0) return Submit({&request, 1});
-  if (request.stream != nullptr && request.communicator->on_host()) {
-    SCCL_RETURN_IF_ERROR(HostStream::Find(request.stream).status());
-  }
-  Group::OfThisThread().Add(handle, std::move(request));
-  return absl::OkStatus();
-}
-
 scclResult_t ReportCallError(std::string_view where, scclComm_t handle,
                              const absl::Status& status) {
-  if (group_depth > 0) {
-    Group::OfThisThread().NoteRefusal({status.code(), absl::StrCat(where, ": ", status.message())});
-  }
+  if (InGroup())
+    open_group->NoteRefusal({status.code(), absl::StrCat(where, ": ", status.message())});
   return ReportError(where, handle, status);
 }
 
 }  // namespace sccl::api
 
 scclResult_t scclGroupStart() {
-  ++sccl::api::group_depth;
+  sccl::api::Group::Start();
   return scclSuccess;
 }
 
-scclResult_t scclGroupEnd() {
-  namespace api = sccl::api;
-  if (api::group_depth == 0) {
-    return api::ReportError(api::kEnd, nullptr,
-                            absl::FailedPreconditionError("this thread has no open group"));
-  }
-  return --api::group_depth > 0 ? scclSuccess : api::Group::OfThisThread().End();
-}
+scclResult_t scclGroupEnd() { return sccl::api::Group::End(); }

@@ -2,60 +2,81 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
+#include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "sccl/api/sccl.h"
 #include "sccl/comm/request.h"
+#include "sccl/comm/submit.h"
+#include "sccl/core/status.h"
 
 namespace sccl::api {
 
-// How many groups this thread has open. Apart from Group, which is slower to reach.
-inline constinit thread_local int group_depth = 0;
-
 class Group {
  public:
-  static Group& OfThisThread();
+  static void Start();
+  static scclResult_t End();
 
-  // The caller must be using `handle`.
-  void Add(scclComm_t handle, Request request);
+  // A fresh request for the caller, who must be using `handle`, to fill in. If that fails, it must
+  // call NoteRefusal.
+  Request& Add(scclComm_t handle);
 
   // A creation that is running in the background. If it fails or gives no communicator, the end of
   // the group destroys the handle and sets `*result` to null.
-  void AddCreation(scclComm_t* result);
+  void AddCreation(scclComm_t* result) { creations_.push_back({*result, result}); }
 
   // A refused call makes the whole group's end fail, and none of its calls is made.
   void NoteRefusal(const absl::Status& status) { refusal_.Update(status); }
 
-  scclResult_t End();
-
  private:
   struct Party {
     scclComm_t handle;
-    std::shared_ptr<Communicator> communicator;
+    uint64_t life;
   };
   struct Creation {
     scclComm_t handle;
     scclComm_t* result;
   };
 
+  scclResult_t Finish();
   scclResult_t SubmitRequests();
 
+  int depth_ = 0;
   std::vector<Request> requests_;
   std::vector<Party> parties_;
   std::vector<Creation> creations_;
   absl::Status refusal_;
 };
 
+// Null unless this thread is between the start and the end of a group.
+inline constinit thread_local Group* open_group = nullptr;
+
+inline bool InGroup() { return open_group != nullptr; }
+
+// Has `prepare` fill in a request, and adds that to the open group, or else submits it. The caller
+// must be using `handle`, and must report an error through ReportCallError.
+template <class Prepare>
+absl::Status Dispatch(scclComm_t handle, scclStream_t stream, Prepare prepare) {
+  if (Group* const group = open_group) {
+    Request& request = group->Add(handle);
+    SCCL_RETURN_IF_ERROR(prepare(request));
+    request.stream = stream;
+    return absl::OkStatus();
+  }
+  Request request;
+  SCCL_RETURN_IF_ERROR(prepare(request));
+  request.stream = stream;
+  return Submit({&request, 1});
+}
+
+// As ReportError, for a call that may be in a group.
+scclResult_t ReportCallError(std::string_view where, scclComm_t handle, const absl::Status& status);
+
 // Waits for `handle`'s creation. Returns the handle, or destroys it and returns null if it has no
 // communicator.
 absl::StatusOr<scclComm_t> FinishCreation(scclComm_t handle);
-
-// Adds `request` to the open group, or else submits it. The caller must be using `handle`.
-absl::Status Dispatch(scclComm_t handle, Request request);
-
-// As Report, for a call that may be in a group.
-scclResult_t ReportCallError(std::string_view where, scclComm_t handle, const absl::Status& status);
 
 }  // namespace sccl::api

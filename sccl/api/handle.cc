@@ -36,6 +36,7 @@ scclComm* scclComm::New() {
   handle->creation_ = absl::OkStatus();
   handle->last_error_.clear();
   handle->aborted_ = false;
+  ++handle->life_;
   handle->state_ = State::kCreating;
   return handle;
 }
@@ -87,6 +88,11 @@ absl::Status scclComm::Refusal() const {
   }
   return absl::FailedPreconditionError(
       "another thread is using this communicator; give each thread one of its own, or take turns");
+}
+
+absl::Status scclComm::Refusal(uint64_t life) const {
+  return life == this->life() ? Refusal()
+                              : absl::InvalidArgumentError("the communicator has been destroyed");
 }
 
 absl::StatusOr<std::shared_ptr<sccl::Communicator>> scclComm::Observe() const {

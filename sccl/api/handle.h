@@ -52,6 +52,12 @@ struct scclComm {
   // Why TryUse fails.
   absl::Status Refusal() const;
 
+  // Counts the communicators that this handle has been. One who keeps the handle past a call keeps
+  // this too, and passes it to these.
+  uint64_t life() const { return life_.load(std::memory_order_relaxed); }
+  bool TryUse(uint64_t life) { return life == this->life() && TryUse(); }
+  absl::Status Refusal(uint64_t life) const;
+
   // For the handle's user.
   sccl::Communicator& communicator() const { return *communicator_; }
   absl::flat_hash_map<int, Factor>& factors() { return factors_; }
@@ -80,6 +86,7 @@ struct scclComm {
   std::atomic<State> state_{State::kRetired};
   const uint32_t fork_depth_ = sccl::ForkDepth();
   std::atomic<bool> aborted_{false};
+  std::atomic<uint64_t> life_{0};
   std::shared_ptr<sccl::Communicator> communicator_;  // Changes under mutex_, and never in use.
   absl::flat_hash_map<int, Factor> factors_;
   sccl::CallExtras spare_extras_;  // Keeps its storage from call to call.

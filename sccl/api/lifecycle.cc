@@ -64,7 +64,7 @@ scclResult_t Create(std::string_view where, scclComm_t* result, Config config, M
     return make(std::move(interruptible));
   };
   scclComm_t handle = scclComm::New();
-  if (config.blocking && group_depth == 0) {
+  if (config.blocking && !InGroup()) {
     handle->Create(creator);
     const absl::StatusOr<scclComm_t> created = FinishCreation(handle);
     *result = created.value_or(nullptr);
@@ -73,7 +73,7 @@ scclResult_t Create(std::string_view where, scclComm_t* result, Config config, M
   *result = handle;
   handle->CreateInBackground(std::move(creator));
   if (!config.blocking) return scclInProgress;
-  Group::OfThisThread().AddCreation(result);
+  open_group->AddCreation(result);
   return scclSuccess;
 }
 

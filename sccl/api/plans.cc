@@ -14,7 +14,7 @@
 
 struct scclPlan {
   scclComm_t handle;
-  std::weak_ptr<sccl::Communicator> communicator;  // Tells if the handle has been reused.
+  uint64_t life;
   sccl::Request request;
   std::mutex tiles_mutex;
   std::shared_ptr<sccl::Tiles> tiles;
@@ -47,14 +47,13 @@ absl::Status CheckScratch(const Request& request, size_t bytes) {
 template <class Launch>
 scclResult_t LaunchPlan(std::string_view where, scclPlan_t plan, Launch launch) {
   if (plan == nullptr) return ReportCallError(where, nullptr, NullArgument("plan"));
-  const Use use(plan->handle);
-  absl::Status status = use.status();
-  if (status.ok()) {
-    status = plan->communicator.expired()
-                 ? absl::InvalidArgumentError("the communicator has been destroyed")
-                 : launch();
-  }
-  return status.ok() ? scclSuccess : ReportCallError(where, plan->handle, status);
+  if (!plan->handle->TryUse(plan->life))
+    return ReportCallError(where, nullptr, plan->handle->Refusal(plan->life));
+  const absl::Status status = launch();
+  const scclResult_t result =
+      status.ok() ? scclSuccess : ReportCallError(where, plan->handle, status);
+  plan->handle->EndUse();
+  return result;
 }
 
 }  // namespace
@@ -87,10 +86,11 @@ scclResult_t scclPlanCreate(scclPlan_t* plan, const scclCall_t* call, void* scra
     *plan = nullptr;
     sccl::Call translated;
     SCCL_RETURN_IF_ERROR(api::TranslateCollective(call, *comm, translated));
-    SCCL_ASSIGN_OR_RETURN(sccl::Request request, comm->communicator().Prepare(translated));
+    sccl::Request request;
+    SCCL_RETURN_IF_ERROR(comm->communicator().Prepare(translated, request));
     request.scratch = static_cast<std::byte*>(scratch);
     if (scratch != nullptr) SCCL_RETURN_IF_ERROR(api::CheckScratch(request, scratchBytes));
-    *plan = new scclPlan{comm, comm->communicator().weak_from_this(), std::move(request), {}, {}};
+    *plan = new scclPlan{comm, comm->life(), std::move(request), {}, {}};
     return absl::OkStatus();
   }());
 }
@@ -98,18 +98,19 @@ scclResult_t scclPlanCreate(scclPlan_t* plan, const scclCall_t* call, void* scra
 scclResult_t scclPlanLaunch(scclPlan_t plan, scclStream_t stream) {
   return api::LaunchPlan(__func__, plan, [&] {
     sccl::Request& request = plan->request;
-    if (stream == nullptr && api::group_depth == 0 && request.communicator->runs_directly()) {
+    if (stream == nullptr && !api::InGroup() && request.communicator->runs_directly()) {
       return request.communicator->Run(request.call, *request.prepared, request.scratch);
     }
-    request.stream = stream;
-    return api::Dispatch(plan->handle, request);
+    return api::Dispatch(plan->handle, stream, [&](sccl::Request& copy) {
+      copy = request;
+      return absl::OkStatus();
+    });
   });
 }
 
 scclResult_t scclPlanLaunchTiled(scclPlan_t plan, int ntiles, scclStream_t stream) {
   return api::LaunchPlan(__func__, plan, [&] {
-    if (api::group_depth != 0)
-      return absl::FailedPreconditionError("tiles cannot be part of a group");
+    if (api::InGroup()) return absl::FailedPreconditionError("tiles cannot be part of a group");
     plan->request.stream = stream;
     SCCL_ASSIGN_OR_RETURN(std::shared_ptr<sccl::Tiles> tiles,
                           sccl::Tiles::Launch(plan->request, ntiles));

@@ -15,7 +15,7 @@ namespace {
 // One more round costs a trip between cores, a context switch, or a GPU-wide flag exchange.
 Costs CostsOf(const Wiring& wiring) {
   if (wiring.gpu) return {.round_bytes = 512 << 10, .message_bytes = 0};
-  if (wiring.crowded) return {.round_bytes = 16 << 10, .message_bytes = 1 << 10};
+  if (wiring.crowded) return {.round_bytes = 32 << 10, .message_bytes = 1 << 10};
   return {.round_bytes = 4 << 10, .message_bytes = 256};
 }
 
@@ -43,11 +43,11 @@ Communicator::Communicator(Blueprint blueprint, Wiring wiring)
 
 Communicator::~Communicator() { board_.MarkGone(position().rank, Presence::kLeft); }
 
-absl::StatusOr<Request> Communicator::Prepare(const Call& call) {
-  Request request{.communicator = this, .call = call, .extras = {}, .prepared = {}};
+absl::Status Communicator::Prepare(const Call& call, Request& request) {
+  request.communicator = this;
+  request.call = call;
   if (call.info().pairwise) {
-    SCCL_ASSIGN_OR_RETURN(const Footprint footprint, Footprint::Of(call, position()));
-    SCCL_RETURN_IF_ERROR(footprint.CheckBuffers(call, position()));
+    SCCL_RETURN_IF_ERROR(CheckTransfer(call, position()));
   } else {
     SCCL_ASSIGN_OR_RETURN(request.prepared, plans_.Share(call));
     SCCL_RETURN_IF_ERROR(request.prepared->footprint.CheckBuffers(call, position()));
@@ -57,7 +57,7 @@ absl::StatusOr<Request> Communicator::Prepare(const Call& call) {
     request.extras = std::make_shared<CallExtras>(*call.extras);
     request.call.extras = request.extras.get();
   }
-  return request;
+  return absl::OkStatus();
 }
 
 absl::Status Communicator::CheckOpen() const {

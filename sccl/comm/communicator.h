@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -42,8 +43,12 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   // Whether Run may be used in place of Prepare and Submit.
   bool runs_directly() const { return runs_directly_ && turnstile_.idle(); }
 
-  // Checks a collective and runs it, on this thread.
+  // Checks a call and runs it, on this thread.
   absl::Status Run(const Call& call) {
+    if (call.info().pairwise) {
+      SCCL_RETURN_IF_ERROR(CheckTransfer(call, position()));
+      return RunTransfers({{&call}});
+    }
     SCCL_ASSIGN_OR_RETURN(const Prepared* const prepared, plans_.Get(call));
     SCCL_RETURN_IF_ERROR(prepared->footprint.CheckBuffers(call, position()));
     return Run(call, *prepared, nullptr);
@@ -57,8 +62,13 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     return collectives_->Run(call, prepared.plan, scratch);
   }
 
-  // Checks any call, and plans it for later.
-  absl::StatusOr<Request> Prepare(const Call& call);
+  // Runs sends and receives that have been checked, together.
+  absl::Status RunTransfers(std::span<const Call* const> calls) {
+    return board_.failed() ? board_.failure() : messenger_->Run(calls);
+  }
+
+  // Checks a call, and plans it for later in `request`, which must be fresh.
+  absl::Status Prepare(const Call& call, Request& request);
 
   // As Prepare, without looking at the buffers.
   absl::StatusOr<std::shared_ptr<const Prepared>> PrepareShape(const Call& call) {

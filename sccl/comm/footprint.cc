@@ -164,6 +164,11 @@ absl::StatusOr<Footprint> Footprint::Of(const Call& call, Position position) {
   return footprint;
 }
 
+absl::Status CheckCall(const Call& call, Position position) {
+  SCCL_ASSIGN_OR_RETURN(const Footprint footprint, Footprint::Of(call, position));
+  return footprint.CheckBuffers(call, position);
+}
+
 absl::Status Footprint::CheckBlocks(const Call& call, Position position) const {
   const bool no_input = call.input == nullptr && input_bytes != 0;
   if (no_input || (call.output == nullptr && output_bytes != 0)) {

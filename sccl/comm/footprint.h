@@ -48,4 +48,18 @@ struct Footprint {
   absl::Status CheckBlocks(const Call& call, Position position) const;
 };
 
+// Checks all of any call.
+absl::Status CheckCall(const Call& call, Position position);
+
+// As CheckCall, and quicker for an ordinary send or receive.
+inline absl::Status CheckTransfer(const Call& call, Position position) {
+  const Signature& signature = call.signature;
+  const void* const buffer = signature.operation == Operation::kSend ? call.input : call.output;
+  const bool ordinary = signature.root >= 0 && signature.root < position.size &&
+                        buffer != nullptr &&
+                        signature.count <= kMaxBufferBytes / sizeof(uint64_t) &&
+                        signature.type == signature.output_type && call.stride == 0;
+  return ordinary ? absl::OkStatus() : CheckCall(call, position);
+}
+
 }  // namespace sccl

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -18,8 +17,7 @@ namespace sccl {
 // All that follows from a collective's shape, whatever its addresses.
 struct Prepared {
   bool Fits(const Call& call) const {
-    return std::memcmp(&signature, &call.signature, sizeof(signature)) == 0 &&
-           stride == call.stride &&
+    return signature == call.signature && stride == call.stride &&
            (call.extras == nullptr ? !has_extras : FitsExtras(*call.extras));
   }
   bool FitsExtras(const CallExtras& other) const;
@@ -66,7 +64,7 @@ class PlanCache {
 
  private:
   std::shared_ptr<Prepared>& SlotOf(const Call& call) {
-    const auto words = std::bit_cast<std::array<uint64_t, 3>>(call.signature);
+    const auto words = call.signature.words();
     constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     const uint64_t mixed =
         ((words[0] + words[2]) * kGoldenRatio + words[1] + call.stride) * kGoldenRatio;

@@ -96,9 +96,7 @@ absl::Status Defer(std::span<const Request> requests, std::function<void()> gate
   return run_here ? batch->Run() : absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status Submit(std::span<const Request> requests, std::function<void()> gate) {
+absl::Status SubmitAny(std::span<const Request> requests, const std::function<void()>& gate) {
   Streams streams;
   bool run_here = false;
   bool must_wait = gate != nullptr;
@@ -115,11 +113,29 @@ absl::Status Submit(std::span<const Request> requests, std::function<void()> gat
   absl::Status result;
   for (const Request& request : requests) result.Update(request.communicator->Accept(request));
   if (!streams.empty() || (run_here && must_wait)) {
-    result.Update(Defer(requests, std::move(gate), streams, run_here));
+    result.Update(Defer(requests, gate, streams, run_here));
   } else if (run_here) {
     result.Update(RunTogether(requests));
   }
   return result;
+}
+
+}  // namespace
+
+absl::Status Submit(std::span<const Request> requests, const std::function<void()>& gate) {
+  // The commonest group: sends and receives on one communicator, to be run now.
+  absl::InlinedVector<const Call*, 16> transfers;
+  for (const Request& request : requests) {
+    if (request.prepared || request.stream != nullptr ||
+        request.communicator != requests[0].communicator)
+      break;
+    transfers.push_back(&request.call);
+  }
+  if (transfers.size() == requests.size() && !transfers.empty() &&
+      requests[0].communicator->runs_directly()) {
+    return requests[0].communicator->RunTransfers(transfers);
+  }
+  return SubmitAny(requests, gate);
 }
 
 }  // namespace sccl

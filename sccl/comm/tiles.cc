@@ -40,8 +40,8 @@ absl::StatusOr<std::shared_ptr<Tiles>> Tiles::Launch(const Request& whole, int c
   }
   auto tiles = std::make_shared<Tiles>(count);
   for (int tile = 0; tile < count; ++tile) {
-    SCCL_ASSIGN_OR_RETURN(Request request,
-                          whole.communicator->Prepare(TileOf(whole.call, tile, count)));
+    Request request;
+    SCCL_RETURN_IF_ERROR(whole.communicator->Prepare(TileOf(whole.call, tile, count), request));
     request.stream = whole.stream;
     SCCL_RETURN_IF_ERROR(Submit({&request, 1}, [tiles, tile, communicator = whole.communicator] {
       tiles->Await(tile, *communicator);

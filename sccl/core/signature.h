@@ -1,6 +1,8 @@
 // What all ranks must agree on in a call. It rides with every message.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -27,7 +29,16 @@ struct Signature {
   // The low bits of the call's number: per communicator for collectives, per peer for sends.
   uint32_t sequence = 0;
 
-  bool operator==(const Signature&) const = default;
+  // Whole words compare fastest. They must also be written whole: a load that spans several recent
+  // stores waits for them all to reach the cache.
+  using Words = std::array<uint64_t, 3>;
+  Words words() const { return std::bit_cast<Words>(*this); }
+
+  bool operator==(const Signature& other) const {
+    const Words a = words();
+    const Words b = other.words();
+    return ((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2])) == 0;
+  }
 
   // Such as "Reduce(count=4, type=float32, op=sum, root=1)", with `extras` before the bracket.
   std::string Describe(std::string_view extras = "") const;

@@ -98,6 +98,7 @@ class Logger {
   void Start();
   void OpenFile();
   void Emit(LogLevel level, std::string_view file, int line, std::string_view message);
+  void EmitVersion();
   void Complain(std::string_view variable, std::string_view value, std::string_view problem);
 
   // Not absl::Mutex, whose queue of waiters would name missing threads in a forked child.
@@ -105,6 +106,7 @@ class Logger {
   std::atomic<bool> started_ = false;
   LogLevel level_ = kDefaultLogLevel;  // Constant once started_.
   LogMask mask_ = kDefaultLogMask;     // Likewise.
+  bool version_emitted_ = false;
   std::string host_;
   pid_t pid_ = 0;
   std::string pattern_;
@@ -127,8 +129,8 @@ void Logger::Start() {
   if (level_ >= LogLevel::kWarn) pattern_ = Variable(kLogFileVariable).value_or("");
   OpenFile();
 
-  Emit(LogLevel::kVersion, __FILE__, __LINE__,
-       absl::StrFormat("version %d.%d.%d", kVersionMajor, kVersionMinor, kVersionPatch));
+  // Unasked, it waits for the first other line: most ranks of a large job then print nothing.
+  if (level) EmitVersion();
   if (!level && !level_text.empty()) {
     Complain(
         kLogLevelVariable, level_text,
@@ -160,6 +162,12 @@ void Logger::OpenFile() {
   }
 }
 
+void Logger::EmitVersion() {
+  if (std::exchange(version_emitted_, true)) return;
+  Emit(LogLevel::kVersion, __FILE__, __LINE__,
+       absl::StrFormat("version %d.%d.%d", kVersionMajor, kVersionMinor, kVersionPatch));
+}
+
 void Logger::Complain(std::string_view variable, std::string_view value, std::string_view problem) {
   Emit(LogLevel::kWarn, __FILE__, __LINE__,
        absl::StrFormat("%s=\"%s\": %s", variable, OneLine(value, kMaxQuotedBytes), problem));
@@ -169,6 +177,7 @@ void Logger::Emit(LogLevel level, std::string_view file, int line, std::string_v
   const bool warning = level == LogLevel::kWarn;
   if (warning) last_error_ = OneLine(message, kMaxLineBytes - 1);
   if (level > level_) return;
+  EmitVersion();
 
   const std::string_view lead = warning ? "\n" : "";
   const std::string body =

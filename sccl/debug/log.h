@@ -3,7 +3,8 @@
 //   SCCL_INFO(sccl::kLogBootstrap | sccl::kLogNet, "%d ranks connected", size);
 //   SCCL_WARN("rank %d has exited", peer);
 //
-// The first call in a process reads the SCCL_DEBUG_* variables and prints the version line. Every
+// The first call in a process reads the SCCL_DEBUG_* variables. The version line comes
+// then if a level is set, and otherwise before the first other line. Every
 // call is thread-safe, works in a forked child and leaves errno alone. A message is one line:
 // control characters are escaped, and a line is cut at 1024 bytes.
 #pragma once

@@ -126,6 +126,12 @@ TEST(Log, EachLevelAddsToTheOneBefore) {
   }
 }
 
+TEST(Log, VersionComesUnaskedOnlyWithAnotherLine) {
+  const auto log_filtered = [] { SCCL_INFO(kLogNet, "net"); };
+  EXPECT_THAT(Writes({}, log_filtered), IsEmpty());
+  EXPECT_THAT(Writes({"SCCL_DEBUG_LEVEL=INFO"}, log_filtered), ElementsAre(Version()));
+}
+
 TEST(Log, UnknownLevelWarnsOnceAndUsesTheDefault) {
   EXPECT_THAT(Writes({"SCCL_DEBUG_LEVEL=loud"}, LogSome),
               ElementsAre(Version(), HasSubstr("SCCL_DEBUG_LEVEL=\"loud\": expected NONE, "),

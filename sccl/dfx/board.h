@@ -73,6 +73,11 @@ class RankEntry {
   // Rung when a message, a credit or a failure arrives for this rank.
   Doorbell& doorbell() { return doorbell_; }
 
+  // For ranks that share CPUs: 1 + the CPU on which this one last waited, and how far it had come
+  // if it has given way.
+  std::atomic<int32_t>& cpu() { return cpu_; }
+  std::atomic<uint64_t>& parked_at() { return parked_at_; }
+
   // Nonzero while this rank reads a buffer that a thread of its own process has lent it.
   std::atomic<uint32_t>& borrowing() { return borrowing_; }
 
@@ -85,10 +90,12 @@ class RankEntry {
   std::atomic<int64_t> waiting_since_;  // Nanoseconds of uptime; 0 while not waiting.
   std::atomic<int32_t> waiting_for_;
   std::atomic<uint32_t> borrowing_;
+  std::atomic<uint64_t> parked_at_;
   Posted<CallRecord> transfer_;
 
   alignas(kLinePairBytes) Doorbell doorbell_;
   std::atomic<Presence> presence_;
+  std::atomic<int32_t> cpu_;
 
   alignas(kLinePairBytes) std::atomic<int64_t> heartbeat_;
   std::atomic<int32_t> pid_;

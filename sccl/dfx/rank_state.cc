@@ -13,14 +13,10 @@ std::string_view TextIn(std::span<const char> field) {
 
 }  // namespace
 
-CallRecord CallRecord::Of(const Call& call) {
-  CallRecord record{.signature = call.signature};
-  if (call.extras != nullptr) {
-    record.debug_number = call.extras->debug_number;
-    call.extras->tag.copy(record.tag.data(), record.tag.size());
-    call.extras->algorithm.copy(record.algorithm.data(), record.algorithm.size());
-  }
-  return record;
+void CallRecord::Label(const CallExtras& extras) {
+  debug_number = extras.debug_number;
+  extras.tag.copy(tag.data(), tag.size());
+  extras.algorithm.copy(algorithm.data(), algorithm.size());
 }
 
 std::string CallRecord::Describe() const {

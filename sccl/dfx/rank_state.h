@@ -14,8 +14,13 @@ namespace sccl {
 
 // A call, in a fixed size and with no pointers. Longer labels are cut.
 struct CallRecord {
-  static CallRecord Of(const Call& call);
+  static CallRecord Of(const Call& call) {
+    CallRecord record{.signature = call.signature};
+    if (call.extras != nullptr) record.Label(*call.extras);
+    return record;
+  }
 
+  void Label(const CallExtras& extras);
   std::string Describe() const;
 
   Signature signature;

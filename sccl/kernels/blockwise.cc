@@ -105,11 +105,7 @@ void Run(const Kernel& kernel, const Operands& operands) {
       const auto ranks = static_cast<A>(operands.source_count);
       for (size_t i = 0; i < count; ++i) pending[0][i] /= ranks;
     }
-    std::byte* const result = operands.destinations[0] + at * output_size;
-    stages.narrow(pending[0], count, result);
-    for (int i = 1; i < operands.destination_count; ++i) {
-      std::memcpy(operands.destinations[i] + at * output_size, result, count * output_size);
-    }
+    stages.narrow(pending[0], count, operands.destination + at * output_size);
   }
 }
 

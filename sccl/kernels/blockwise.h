@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sccl/kernels/kernel.h"
+#include "sccl/kernels/reduce.h"
 
 namespace sccl {
 

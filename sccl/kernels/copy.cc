@@ -1,4 +1,6 @@
 // clang-format off
+#include "sccl/kernels/copy.h"
+
 #include "sccl/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sccl/kernels/copy.cc"
@@ -10,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace sccl::HWY_NAMESPACE {
 namespace {
 
-struct Copier {
+struct Reader {
   using Element = std::byte;
 
   template <class D>
@@ -22,11 +24,19 @@ struct Copier {
   const std::byte* source;
 };
 
-void Copy(const Kernel& /*kernel*/, const Operands& operands) {
-  Emit(Copier{operands.sources[0]}, operands);
+void Copy(std::byte* to, const std::byte* from, size_t bytes, const Hints& hints) {
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+  // These processors' string move, which memcpy uses, overwrites whole lines without reading them.
+  constexpr size_t kWorthStringMove = 16384;
+  if (bytes >= kWorthStringMove && !hints.bypass_cache && hints.take_over == nullptr) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+#endif
+  Emit(Reader{from}, bytes, to, hints);
 }
 
-Kernel CopyKernel() { return {.run = Copy}; }
+Copier::Loop CopyLoop() { return Copy; }
 
 }  // namespace
 }  // namespace sccl::HWY_NAMESPACE
@@ -35,8 +45,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sccl {
 
-HWY_EXPORT(CopyKernel);
-Kernel FindCopyKernel() { return HWY_DYNAMIC_DISPATCH(CopyKernel)(); }
+HWY_EXPORT(CopyLoop);
+Copier::Copier() : loop_(HWY_DYNAMIC_DISPATCH(CopyLoop)()) {}
 
 }  // namespace sccl
 #endif

@@ -1,4 +1,4 @@
-// The loop that every kernel shares: it walks the destinations and asks a producer for their bytes.
+// The loop that every kernel shares: it walks the destination and asks a producer for its bytes.
 // Highway includes this file once per target.
 #if defined(SCCL_KERNELS_EMIT_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SCCL_KERNELS_EMIT_INL_H_
@@ -13,7 +13,8 @@
 
 #include "hwy/cache_control.h"
 #include "hwy/highway.h"
-#include "sccl/kernels/kernel.h"
+#include "sccl/kernels/hints.h"
+#include "sccl/kernels/prefetch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sccl::HWY_NAMESPACE {
@@ -34,59 +35,68 @@ HWY_INLINE T LoadElement(const std::byte* from) {
   return element;
 }
 
-// Fills [at, end) of `first` and, unless it is null, of `second`, with no wide vector.
+// Fills [at, end) with no wide vector.
 template <class Producer>
-HWY_INLINE void EmitEdge(const Producer& producer, size_t at, size_t end, uint8_t* first,
-                         uint8_t* second) {
+HWY_INLINE void EmitEdge(const Producer& producer, size_t at, size_t end, uint8_t* to) {
   const NarrowBytes d;
-  for (; at + hn::Lanes(d) <= end; at += hn::Lanes(d)) {
-    const auto bytes = producer.Vector(d, at);
-    hn::StoreU(bytes, d, first + at);
-    if (second != nullptr) hn::StoreU(bytes, d, second + at);
-  }
+  for (; at + hn::Lanes(d) <= end; at += hn::Lanes(d))
+    hn::StoreU(producer.Vector(d, at), d, to + at);
   for (; at < end; at += sizeof(typename Producer::Element)) {
     const auto element = producer.Scalar(at);
-    std::memcpy(first + at, &element, sizeof(element));
-    if (second != nullptr) std::memcpy(second + at, &element, sizeof(element));
+    std::memcpy(to + at, &element, sizeof(element));
   }
 }
 
-// A Producer has an Element type, and gives the result at a byte offset as Vector(d, at) and
-// Scalar(at). Fills the first two destinations in one pass, and copies to any others.
-template <class Producer>
-HWY_INLINE void Emit(const Producer& producer, const Operands& operands) {
-  constexpr size_t kElement = sizeof(typename Producer::Element);
-  constexpr size_t kLine = 64;
-  constexpr size_t kWorthAligning = 1024;
+template <bool kBypassCache, class Producer>
+HWY_INLINE void EmitLine(const Producer& producer, size_t at, uint8_t* out) {
   const WideBytes d;
-  const size_t bytes = operands.count * kElement;
-  auto* const first = reinterpret_cast<uint8_t*>(operands.destinations[0]);
-  auto* const second = operands.destination_count > 1
-                           ? reinterpret_cast<uint8_t*>(operands.destinations[1])
-                           : nullptr;
-  size_t at = 0;
-  const size_t lead = -reinterpret_cast<uintptr_t>(first) % kLine;
-  if (bytes >= kWorthAligning && lead % kElement == 0) {
-    EmitEdge(producer, 0, lead, first, second);
-    at = lead;
-    if (operands.bypass_cache) {
-      for (const size_t end = bytes - (bytes - lead) % kLine; at < end; at += hn::Lanes(d)) {
-        const auto result = producer.Vector(d, at);
-        hn::Stream(result, d, first + at);
-        if (second != nullptr) hn::StoreU(result, d, second + at);
-      }
-      hwy::FlushStream();
+  for (size_t part = 0; part < kLineBytes; part += hn::Lanes(d)) {
+    const auto result = producer.Vector(d, at + part);
+    kBypassCache ? hn::Stream(result, d, out + at + part) : hn::Store(result, d, out + at + part);
+  }
+}
+
+// Fills whole lines from `at` on, where `out` is aligned. Returns where it stopped.
+template <bool kBypassCache, class Producer>
+HWY_INLINE size_t EmitLines(const Producer& producer, size_t at, size_t bytes, uint8_t* out,
+                            const Hints& hints) {
+  constexpr size_t kAhead = 2048;
+  if (const std::byte* const take_over = hints.take_over) {
+    for (size_t line = 0; line < HWY_MIN(kAhead, bytes); line += kLineBytes)
+      PrefetchToOwn(take_over + line);
+    // With nothing to read next, fetching one line over and over is cheaper than a branch.
+    const size_t next_step = hints.read_next != nullptr ? kLineBytes : 0;
+    const void* const next_start =
+        hints.read_next != nullptr ? static_cast<const void*>(hints.read_next) : &hints;
+    for (const auto* next = static_cast<const std::byte*>(next_start); at + kAhead < bytes;
+         at += kLineBytes, next += next_step) {
+      PrefetchToOwn(take_over + at + kAhead);
+      PrefetchForLater(next);
+      EmitLine<kBypassCache>(producer, at, out);
     }
   }
-  for (; at + hn::Lanes(d) <= bytes; at += hn::Lanes(d)) {
-    const auto result = producer.Vector(d, at);
-    hn::StoreU(result, d, first + at);
-    if (second != nullptr) hn::StoreU(result, d, second + at);
+  for (; at + kLineBytes <= bytes; at += kLineBytes) EmitLine<kBypassCache>(producer, at, out);
+  if (kBypassCache) hwy::FlushStream();
+  return at;
+}
+
+// A Producer has an Element type, and gives the result at a byte offset as Vector(d, at) and
+// Scalar(at). Fills `to` with `bytes` of it.
+template <class Producer>
+HWY_INLINE void Emit(const Producer& producer, size_t bytes, std::byte* to, const Hints& hints) {
+  constexpr size_t kLong = 2048;
+  const WideBytes d;
+  auto* const out = reinterpret_cast<uint8_t*>(to);
+  size_t at = 0;
+  const size_t lead = -reinterpret_cast<uintptr_t>(out) % kLineBytes;
+  if (bytes >= kLong && lead % sizeof(typename Producer::Element) == 0) {
+    EmitEdge(producer, 0, lead, out);
+    at = hints.bypass_cache ? EmitLines<true>(producer, lead, bytes, out, hints)
+                            : EmitLines<false>(producer, lead, bytes, out, hints);
   }
-  EmitEdge(producer, at, bytes, first, second);
-  for (int i = 2; i < operands.destination_count && bytes != 0; ++i) {
-    std::memcpy(operands.destinations[i], operands.destinations[1], bytes);
-  }
+  for (; at + hn::Lanes(d) <= bytes; at += hn::Lanes(d))
+    hn::StoreU(producer.Vector(d, at), d, out + at);
+  EmitEdge(producer, at, bytes, out);
 }
 
 }  // namespace sccl::HWY_NAMESPACE

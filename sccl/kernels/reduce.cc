@@ -89,13 +89,15 @@ class Reducer {
 
 template <class T, ReduceOp kOp>
 HWY_NOINLINE void ReduceMany(const Operands& operands) {
-  Emit(Reducer<T, kOp, false>(operands), operands);
+  Emit(Reducer<T, kOp, false>(operands), operands.count * sizeof(T), operands.destination,
+       operands.hints);
 }
 
 template <class T, ReduceOp kOp>
 void Reduce(const Kernel& /*kernel*/, const Operands& operands) {
   if (operands.source_count != 2) return ReduceMany<T, kOp>(operands);
-  Emit(Reducer<T, kOp, true>(operands), operands);
+  Emit(Reducer<T, kOp, true>(operands), operands.count * sizeof(T), operands.destination,
+       operands.hints);
 }
 
 using Run = decltype(Kernel::run);

@@ -1,27 +1,39 @@
 #include "sccl/engine/host/activity.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "sccl/dfx/verdict.h"
+#include "sccl/engine/host/neighbours.h"
 #include "sccl/os/clock.h"
 #include "sccl/os/doorbell.h"
 
 namespace sccl::host {
 namespace {
 
+// Where a waiting rank is, in an order that all ranks share. Never 0.
+uint64_t PlaceOf(const Activity& activity) {
+  return (activity.mesh().board().own().head() << 24) + (activity.blocker().stage & 0xffffff) + 1;
+}
+
+bool ShouldGiveWayAtOnce(const Activity& waiter) {
+  const Blocker blocker = waiter.blocker();
+  return blocker.transfer != nullptr ||
+         NeighbourIsBehind(waiter.mesh().board(), blocker.peer, PlaceOf(waiter));
+}
+
 // Decides how to spend the time between two polls.
 class Patience {
  public:
-  explicit Patience(bool crowded) : first_poll_(crowded ? kSpins : 0), polls_(first_poll_) {}
+  explicit Patience(bool crowded) : crowded_(crowded) {}
 
-  void Reset() { polls_ = first_poll_; }
+  void Reset() { polls_ = 0; }
 
   // Lets a moment pass without sleeping. False once it is time to sleep instead.
-  bool Linger() {
+  bool Linger(const Activity& waiter) {
+    if (polls_ == 0 && crowded_)
+      polls_ = ShouldGiveWayAtOnce(waiter) ? kSpins : kSpins - kCrowdedSpins;
     ++polls_;
     if (polls_ <= kSpins) {
       CpuRelax();
@@ -33,7 +45,7 @@ class Patience {
       waited_ = now - since_;
       if (waited_ >= kYielding) return false;
     }
-    sched_yield();
+    GiveWay(waiter.mesh().board(), PlaceOf(waiter));
     return true;
   }
 
@@ -48,12 +60,13 @@ class Patience {
 
  private:
   static constexpr int64_t kSpins = 1024;
+  static constexpr int64_t kCrowdedSpins = 128;  // About two context switches.
   static constexpr int64_t kUntimedYields = 4;
   // Waking from sleep takes tens of microseconds, which is little only after this long.
   static constexpr absl::Duration kYielding = absl::Milliseconds(1);
 
-  int64_t first_poll_;
-  int64_t polls_;
+  bool crowded_;
+  int64_t polls_ = 0;
   absl::Duration since_;
   absl::Duration waited_;
 };
@@ -91,14 +104,14 @@ Progress PrepareToSleep(Activity& activity, absl::Duration since) {
 
 class Condition final : public Activity {
  public:
-  Condition(shm::Mesh& mesh, int peer, absl::FunctionRef<bool()> ready)
-      : Activity(mesh), peer_(peer), ready_(ready) {}
+  Condition(shm::Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready)
+      : Activity(mesh), blocker_(blocker), ready_(ready) {}
 
   Progress Advance() override { return ready_() ? Progress::kDone : Progress::kBlocked; }
-  Blocker blocker() const override { return {.peer = peer_}; }
+  Blocker blocker() const override { return blocker_; }
 
  private:
-  int peer_;
+  Blocker blocker_;
   absl::FunctionRef<bool()> ready_;
 };
 
@@ -144,13 +157,13 @@ absl::Status Drive(std::span<Activity*> activities) {
           std::ranges::all_of(open, [&](Activity* a) { return &a->mesh() == &mesh; });
       mesh.board().own().doorbell().Sleep(patience.SleepLimit(hears_all));
     }
-    sleepy = !patience.Linger();
+    sleepy = !patience.Linger(*open[0]);
   }
   return result;
 }
 
-bool Await(shm::Mesh& mesh, int peer, absl::FunctionRef<bool()> ready) {
-  Condition condition(mesh, peer, ready);
+bool Await(shm::Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready) {
+  Condition condition(mesh, blocker, ready);
   Activity* activity = &condition;
   return Drive({&activity, 1}).ok();
 }

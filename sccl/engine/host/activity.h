@@ -21,6 +21,7 @@ enum class Progress {
 struct Blocker {
   int peer = kAnySource;
   const Call* transfer = nullptr;  // The send or receive that waits, if it is one.
+  uint32_t stage = 0;  // How far into its collective it is, on a scale that all ranks share.
 };
 
 // Work on one communicator that advances without ever blocking.
@@ -47,7 +48,7 @@ class Activity {
 // the first failure. The control thread ends a wait that lasts too long. Reorders `activities`.
 absl::Status Drive(std::span<Activity*> activities);
 
-// Drives a wait for `peer` to make `ready` true. False if the communicator fails first.
-bool Await(shm::Mesh& mesh, int peer, absl::FunctionRef<bool()> ready);
+// Drives a wait for the blocker's peer to make `ready` true. False if the communicator fails first.
+bool Await(shm::Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready);
 
 }  // namespace sccl::host

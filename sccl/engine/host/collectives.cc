@@ -62,9 +62,7 @@ Progress Collectives::Advance() {
   return Progress::kDone;
 }
 
-Blocker Collectives::blocker() const {
-  return {.peer = executions_[front_ % kMostInFlight].blocked_on()};
-}
+Blocker Collectives::blocker() const { return executions_[front_ % kMostInFlight].blocker(); }
 
 void Collectives::Abandon() {
   queue_.clear();
@@ -75,7 +73,7 @@ absl::Status Collectives::Flush() {
   const auto [self, ranks] = mesh().board().position();
   for (int peer = 0; peer < ranks; ++peer) {
     shm::Link& link = mesh().link(shm::Lane::kCollective, peer);
-    if (peer != self && !Await(mesh(), peer, [&link] { return link.Drained(); })) {
+    if (peer != self && !Await(mesh(), {peer}, [&link] { return link.Drained(); })) {
       return mesh().board().failure();
     }
   }

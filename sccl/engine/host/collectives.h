@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "sccl/engine/host/activity.h"
+#include "sccl/engine/host/exchange.h"
 #include "sccl/engine/host/execution.h"
 #include "sccl/engine/host/short_loop.h"
 
@@ -19,11 +20,16 @@ class Collectives final : public Activity {
   explicit Collectives(shm::Mesh& mesh);
 
   // Runs a call to its end. Nothing may be queued.
-  absl::Status Run(const Call& call, const Plan& plan, std::byte* scratch) {
-    if (!ShortLoop::Serves(call, plan)) return RunGenerally({call, &plan, scratch});
+  [[gnu::always_inline]] absl::Status Run(const Call& call, const Plan& plan, std::byte* scratch) {
     const Board& board = mesh().board();
-    board.own().Start(++started_, CallRecord::Of(call));
-    if (!short_loop_.Run(call, plan, started_)) return board.failure();
+    if (plan.exchange) {
+      if (!RunExchange(mesh(), copy_, call, plan, ++started_)) return board.failure();
+    } else if (plan.is_short) {
+      board.own().Start(++started_, CallRecord::Of(call));
+      if (!short_loop_.Run(call, plan, started_)) return board.failure();
+    } else {
+      return RunGenerally({call, &plan, scratch});
+    }
     board.own().Finish(started_);
     return absl::OkStatus();
   }
@@ -54,6 +60,7 @@ class Collectives final : public Activity {
   void StartNext();
   bool SendAhead();
 
+  Copier copy_;
   ShortLoop short_loop_;
   uint64_t started_ = 0;
   std::vector<Queued> queue_;

@@ -24,17 +24,21 @@ void Execution::Start(const Job& job, uint64_t number) {
   signature_ = job.call.signature;
   signature_.sequence = static_cast<uint32_t>(number);
   factor_ = ReadFactor(job.call);
-  in_place_ = job.call.input == job.call.output;
+  const Plan& plan = *job.plan;
+  const bool in_place = job.call.input == job.call.output && plan.reads_input;
+  input_lasts_ = !(in_place && plan.overwrites_what_it_sends);
+  bypass_cache_ = plan.bypass_cache && !in_place;  // What is overwritten in place is cached anyway.
+  const Plan::OwnCopy& own = plan.own_copy;
+  own_copied_ = job.call.output + own.to == job.call.input + own.from ? own.bytes : 0;
   has_lent_ = false;
   tick_ = 0;
   step_ = 0;
-  ready_ports_ = 0;
+  ready_ports_ = -1;
   past_first_sends_ = false;
   ports_.clear();
   ports_.resize(job.plan->ports.size());
   const size_t ranks = mesh_->board().position().size;
   sources_.resize(ranks);
-  destinations_.resize(ranks);
   factors_.resize(ranks);
 }
 
@@ -49,6 +53,7 @@ Progress Execution::Advance(bool sends_only) {
       past_first_sends_ |= step.receives;
       if (sends_only && step.receives) return so_far;
       const Progress progress = RunChunk(step, index);
+      if (progress == Progress::kBlocked && CopyOwn(kSpareTimeBytes)) return Progress::kMoved;
       if (progress != Progress::kDone) return std::max(progress, so_far);
       so_far = Progress::kMoved;
     }
@@ -56,64 +61,66 @@ Progress Execution::Advance(bool sends_only) {
     if (tick_ % 64 == 63 && so_far == Progress::kMoved) return so_far;
   }
   past_first_sends_ = true;
+  if (CopyOwn(kFetchBytes)) return Progress::kMoved;
   return !has_lent_ || LoansReturned() ? Progress::kDone : so_far;
 }
 
 Progress Execution::RunChunk(const Plan::Step& step, uint64_t index) {
-  const uint64_t begin = index * step.chunk_length;
-  const uint64_t length = std::min(step.chunk_length, step.length - begin);
-  const bool fits_header = length * step.destination_unit <= step.inline_bytes;
-  const Chunk chunk{index, begin, length, fits_header ? Protocol::kInline : Protocol::kStaged};
+  const uint64_t begin = index * step.chunk_count;
+  const Chunk chunk{step,
+                    &job_.plan->ports[step.first_port],
+                    &ports_[step.first_port],
+                    index,
+                    begin,
+                    std::min(step.chunk_count, step.count - begin)};
   signature_.count = step.signed_count;
 
+  if (ready_ports_ < 0) {
+    ready_ports_ = 0;
+    if (step.turns_round && step.chunks == 1) Anticipate(step, chunk.ports);
+  }
   for (; ready_ports_ < step.source_count + step.destination_count; ++ready_ports_) {
-    const uint32_t port = step.first_port + ready_ports_;
-    if (job_.plan->ports[port].link == nullptr) continue;
-    blocked_on_ = job_.plan->ports[port].peer;
+    if (chunk.ports[ready_ports_].link == nullptr) continue;
+    blocker_ = {chunk.ports[ready_ports_].peer, nullptr,
+                static_cast<uint32_t>(tick_ * 4 + step.round)};
     const Progress progress = ready_ports_ < step.source_count
-                                  ? AwaitSource(step, port)
-                                  : AwaitDestination(step, port, chunk);
+                                  ? AwaitSource(chunk, ready_ports_)
+                                  : AwaitDestination(chunk, ready_ports_);
     if (progress != Progress::kDone) return progress;
   }
-  ready_ports_ = 0;
+  ready_ports_ = -1;
 
+  Hints hints;
   bool borrows = false;
-  if (!LocateSources(step, chunk, borrows)) return Progress::kFailed;
-  const int destination_count = LocateDestinations(step, chunk);
-  const Plan::Port& first = job_.plan->ports[step.first_port + step.source_count];
-  // Data that is overwritten in place is in the cache already.
-  const bool bypass_cache =
-      job_.plan->bypass_cache && !in_place_ && first.link == nullptr &&
-      destinations_[0] == job_.call.output + first.offset + begin * step.destination_unit;
-  const auto compute = [&] {
-    if (destination_count == 0) return;
-    const StandardFloatMode mode;
-    step.kernel({sources_.data(), destinations_.data(), step.source_count, destination_count,
-                 length, factors_.data(), bypass_cache});
-  };
+  if (!LocateSources(chunk, hints, borrows)) return Progress::kFailed;
   if (!borrows) {
-    compute();
-  } else if (!mesh_->loans().WhileLoansStand(compute)) {
+    Deliver(chunk, hints);
+  } else if (!mesh_->loans().WhileLoansStand([&] { Deliver(chunk, hints); })) {
     return Progress::kFailed;
   }
-  Commit(step, chunk);
+  // Only now is it known that what was read can be trusted.
+  for (int i = step.source_count; step.receives && i < step.source_count + step.destination_count;
+       ++i) {
+    if (chunk.ports[i].link != nullptr) Send(step, *chunk.ports[i].link);
+  }
+  ReleaseSources(chunk);
   return Progress::kDone;
 }
 
-Progress Execution::AwaitSource(const Plan::Step& step, uint32_t port) {
-  PortState& state = ports_[port];
+Progress Execution::AwaitSource(const Chunk& chunk, int port) {
+  PortState& state = chunk.states[port];
   if (state.borrowed) return Progress::kDone;
-  const auto& [link, offset, peer] = job_.plan->ports[port];
-  shm::Header* const header = link->Peek();
+  const auto& [link, offset, peer] = chunk.ports[port];
+  const shm::Header* const header = link->Peek();
   if (header == nullptr) return Progress::kBlocked;
   if (header->signature != signature_) [[unlikely]] {
     FailOnSignature(mesh_->board(), peer, signature_, header->signature).IgnoreError();
     return Progress::kFailed;
   }
-  if (step.reduces && signature_.op == ReduceOp::kPreMulSum) {
+  if (chunk.step.reduces && signature_.op == ReduceOp::kPreMulSum) {
     std::memcpy(&state.factor, &header->payload[kFactorOffset], sizeof(state.factor));
   }
-  if (header->route.protocol != Protocol::kLoan) {
+  if (header->protocol() != Protocol::kLoan) {
     state.header = header;
     return Progress::kDone;
   }
@@ -124,111 +131,145 @@ Progress Execution::AwaitSource(const Plan::Step& step, uint32_t port) {
   return Progress::kDone;
 }
 
-Progress Execution::AwaitDestination(const Plan::Step& step, uint32_t port, const Chunk& chunk) {
-  PortState& state = ports_[port];
+Progress Execution::AwaitDestination(const Chunk& chunk, int port) {
+  PortState& state = chunk.states[port];
   if (state.lent) return Progress::kDone;
-  const auto& [link, offset, peer] = job_.plan->ports[port];
-  const bool source_lasts = !(in_place_ && job_.plan->overwrites_what_it_sends);
-  if (chunk.index == 0 && !step.receives && source_lasts) {
-    const std::byte* const range = job_.call.input + job_.plan->ports[step.first_port].offset;
-    if (const auto loan = mesh_->loans().Offer(peer, range, step.length, step.sends_raw)) {
+  const Plan::Step& step = chunk.step;
+  const auto& [link, offset, peer] = chunk.ports[port];
+  if (chunk.index == 0 && !step.receives && input_lasts_) {
+    const shm::Range range{job_.call.input + chunk.ports[0].offset, step.count * step.source_size};
+    if (const auto loan =
+            mesh_->loans().Offer(peer, range,
+                                 {step.sends_raw, job_.call.info().rooted(), link->far(),
+                                  job_.call.input == job_.call.output})) {
       if (!link->CanSend(Protocol::kLoan)) return Progress::kBlocked;
-      shm::PutLoan(*loan, link->Prepare(Protocol::kLoan));
+      shm::PrepareLoan(*loan, *link);
       Send(step, *link);
       state.lent = has_lent_ = true;
       state.loan_number = link->loans_made();
       return Progress::kDone;
     }
   }
-  return link->CanSend(chunk.protocol) ? Progress::kDone : Progress::kBlocked;
+  return link->CanSend(step.ProtocolFor(chunk.count)) ? Progress::kDone : Progress::kBlocked;
 }
 
-bool Execution::LocateSources(const Plan::Step& step, const Chunk& chunk, bool& borrows) {
-  const size_t offset = chunk.begin * step.source_unit;
-  for (uint32_t i = 0; i < step.source_count; ++i) {
-    const Plan::Port& port = job_.plan->ports[step.first_port + i];
-    const PortState& state = ports_[step.first_port + i];
+bool Execution::LocateSources(const Chunk& chunk, Hints& hints, bool& borrows) {
+  const size_t offset = chunk.begin * chunk.step.source_size;
+  for (int i = 0; i < chunk.step.source_count; ++i) {
+    const Plan::Port& port = chunk.ports[i];
+    const PortState& state = chunk.states[i];
     factors_[i] = port.link == nullptr ? factor_ : state.factor;
     if (port.link == nullptr) {
       sources_[i] = job_.call.input + port.offset + offset;
     } else if (!state.borrowed) {
       sources_[i] = port.link->Data(*state.header);
+      if (chunk.step.reduces || port.link->far()) hints.take_over = sources_[i];
     } else if (state.borrowed->data != nullptr) {
       sources_[i] = state.borrowed->data + offset;
       borrows = true;
-    } else if (!FetchSource(step, chunk, i)) {
+    } else if (!FetchSource(chunk, i)) {
       return false;
     }
   }
   return true;
 }
 
-bool Execution::FetchSource(const Plan::Step& step, const Chunk& chunk, uint32_t source) {
-  PortState& state = ports_[step.first_port + source];
-  const shm::Borrowed& range = *state.borrowed;
-  if (step.reduces) {
-    std::byte* const slot = job_.scratch + source * step.chunk_length * step.source_unit;
-    sources_[source] = slot;
-    return mesh_->loans()
-        .Fetch(range, chunk.begin * step.source_unit, slot, chunk.length * step.source_unit)
-        .ok();
-  }
+bool Execution::FetchSource(const Chunk& chunk, int source) {
+  const Plan::Step& step = chunk.step;
+  PortState& state = chunk.states[source];
+  const size_t offset = chunk.begin * step.source_size;
+  size_t bytes = chunk.count * step.source_size;
   // A copy lands in the output, and runs ahead unless that would overwrite what is yet to be sent.
-  std::byte* const output = job_.call.output + job_.plan->ports[step.first_port + 1].offset;
-  sources_[source] = output + chunk.begin;
-  if (state.fetched > chunk.begin) return true;
-  const bool may_run_ahead = !(in_place_ && job_.plan->overwrites_what_it_sends);
-  const size_t bytes =
-      may_run_ahead ? std::min(kFetchBytes, step.length - chunk.begin) : chunk.length;
+  std::byte* const to = step.reduces ? job_.scratch + source * step.chunk_count * step.source_size
+                                     : job_.call.output + chunk.ports[1].offset + offset;
+  sources_[source] = to;
+  if (state.fetched > offset) return true;
+  if (!step.reduces && input_lasts_)
+    bytes = std::min(kFetchBytes, step.count * step.source_size - offset);
   state.fetched += bytes;
-  return mesh_->loans().Fetch(range, chunk.begin, output + chunk.begin, bytes).ok();
+  return mesh_->loans().Fetch(*state.borrowed, offset, to, bytes).ok();
 }
 
-int Execution::LocateDestinations(const Plan::Step& step, const Chunk& chunk) {
-  int count = 0;
-  const uint32_t first = step.first_port + step.source_count;
-  for (uint32_t i = first; i < first + step.destination_count; ++i) {
-    const Plan::Port& port = job_.plan->ports[i];
-    if (port.link == nullptr) {
-      std::byte* const range = job_.call.output + port.offset + chunk.begin * step.destination_unit;
-      if (step.reduces || range != sources_[0]) destinations_[count++] = range;
-    } else if (!ports_[i].lent) {
-      destinations_[count++] = port.link->Data(port.link->Prepare(chunk.protocol));
-    }
+// Writes the result to the destinations. Those that depend on this rank alone are sent at once.
+void Execution::Deliver(const Chunk& chunk, Hints hints) {
+  const Plan::Step& step = chunk.step;
+  const size_t bytes = chunk.count * step.destination_size;
+  const Protocol protocol = step.ProtocolFor(chunk.count);
+  int port = step.source_count;
+  const int end = port + step.destination_count;
+  std::byte* const local =
+      chunk.ports[port].link == nullptr
+          ? job_.call.output + chunk.ports[port++].offset + chunk.begin * step.destination_size
+          : nullptr;
+  if (job_.plan->outgrows_core && step.receives && !has_lent_) hints.read_next = NextInput(bytes);
+
+  const std::byte* result = sources_[0];
+  if (step.reduces) {
+    // Straight into the first message, if there is one, where it is still cached for the others.
+    hints.bypass_cache = bypass_cache_ && port == end;
+    std::byte* const to = port == end ? local : chunk.ports[port++].link->Prepare(protocol);
+    const StandardFloatMode mode;
+    job_.plan->reduce(
+        {sources_.data(), step.source_count, chunk.count, to, factors_.data(), hints});
+    result = to;
+    hints = {};
   }
-  return count;
+  for (; port < end; ++port) {
+    if (chunk.states[port].lent) continue;
+    chunk.ports[port].link->Fill(protocol, result, bytes);
+    if (!step.receives) Send(step, *chunk.ports[port].link);
+  }
+  if (local == nullptr || local == result) return;
+  hints.bypass_cache = bypass_cache_;
+  copy_(local, result, bytes, hints);
+  CopyOwn(bytes);  // In step with the sends, whose input is then still cached.
 }
 
-void Execution::Commit(const Plan::Step& step, const Chunk& chunk) {
-  const uint32_t first_destination = step.first_port + step.source_count;
-  for (uint32_t i = first_destination; i < first_destination + step.destination_count; ++i) {
-    shm::Link* const link = job_.plan->ports[i].link;
-    if (link != nullptr && !ports_[i].lent) Send(step, *link);
-  }
-  for (uint32_t i = step.first_port; i < first_destination; ++i) {
-    shm::Link* const link = job_.plan->ports[i].link;
+// False if nothing was left to copy.
+bool Execution::CopyOwn(size_t most) {
+  const Plan::OwnCopy& own = job_.plan->own_copy;
+  const size_t bytes = std::min(own.bytes - own_copied_, most);
+  if (bytes == 0) return false;
+  copy_(job_.call.output + own.to + own_copied_, job_.call.input + own.from + own_copied_, bytes,
+        {.bypass_cache = bypass_cache_});
+  own_copied_ += bytes;
+  return true;
+}
+
+// The input that the next tick starts with, if it has that many bytes.
+const std::byte* Execution::NextInput(size_t bytes) const {
+  const Plan::Step& first = job_.plan->steps[0];
+  const size_t offset = (tick_ + 1) * first.chunk_count * first.source_size;
+  if (first.receives || offset + bytes > first.count * first.source_size) return nullptr;
+  return job_.call.input + job_.plan->ports[first.first_port].offset + offset;
+}
+
+void Execution::ReleaseSources(const Chunk& chunk) {
+  for (int i = 0; i < chunk.step.source_count; ++i) {
+    shm::Link* const link = chunk.ports[i].link;
+    PortState& state = chunk.states[i];
     if (link == nullptr) continue;
-    if (!ports_[i].borrowed) {
-      link->Consume(*ports_[i].header);
-    } else if (chunk.index + 1 == step.chunks) {
-      ports_[i].borrowed.reset();
+    if (!state.borrowed) {
+      link->Consume(*state.header);
+
+      if (chunk.index + 1 < chunk.step.chunks) link->PrefetchHeader();
+    } else if (chunk.index + 1 == chunk.step.chunks) {
+      state.borrowed.reset();
       link->ReturnLoan();
     }
   }
 }
 
 void Execution::Send(const Plan::Step& step, shm::Link& link) {
-  if (step.sends_raw && signature_.op == ReduceOp::kPreMulSum) {
-    std::memcpy(&link.outgoing().payload[kFactorOffset], &factor_, sizeof(factor_));
-  }
-  link.Send(signature_);
+  if (step.sends_factor) std::memcpy(link.payload() + kFactorOffset, &factor_, sizeof(factor_));
+  link.Send(signature_, signature_.sequence);
 }
 
 bool Execution::LoansReturned() {
   for (size_t i = 0; i < ports_.size(); ++i) {
     const Plan::Port& port = job_.plan->ports[i];
     if (ports_[i].lent && !port.link->LoansReturned(ports_[i].loan_number)) {
-      blocked_on_ = port.peer;
+      blocker_ = {port.peer, nullptr, UINT32_MAX};
       return false;
     }
   }

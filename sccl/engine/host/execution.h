@@ -35,11 +35,11 @@ class Execution {
 
   // Whether Advance has come to a step that receives, or to the end.
   bool past_first_sends() const { return past_first_sends_; }
-  int blocked_on() const { return blocked_on_; }
+  Blocker blocker() const { return blocker_; }
 
  private:
   struct PortState {
-    shm::Header* header = nullptr;          // A source's message for the current chunk.
+    const shm::Header* header = nullptr;    // A source's message for the current chunk.
     std::optional<shm::Borrowed> borrowed;  // A source's loan, which covers all chunks.
     size_t fetched = 0;                     // How much of that loan is already in the output.
     uint64_t factor = 0;
@@ -47,39 +47,46 @@ class Execution {
     uint32_t loan_number = 0;
   };
 
+  // Elements [begin, begin + count) of a step.
   struct Chunk {
+    const Plan::Step& step;
+    const Plan::Port* ports;
+    PortState* states;
     uint64_t index;
     uint64_t begin;
-    uint64_t length;
-    shm::Protocol protocol;  // For the destinations that are peers.
+    uint64_t count;
   };
 
   Progress RunChunk(const Plan::Step& step, uint64_t index);
-  Progress AwaitSource(const Plan::Step& step, uint32_t port);
-  Progress AwaitDestination(const Plan::Step& step, uint32_t port, const Chunk& chunk);
-  bool LocateSources(const Plan::Step& step, const Chunk& chunk, bool& borrows);
-  bool FetchSource(const Plan::Step& step, const Chunk& chunk, uint32_t source);
-  int LocateDestinations(const Plan::Step& step, const Chunk& chunk);
-  void Commit(const Plan::Step& step, const Chunk& chunk);
+  Progress AwaitSource(const Chunk& chunk, int port);
+  Progress AwaitDestination(const Chunk& chunk, int port);
+  bool LocateSources(const Chunk& chunk, Hints& hints, bool& borrows);
+  bool FetchSource(const Chunk& chunk, int source);
+  void Deliver(const Chunk& chunk, Hints hints);
+  void ReleaseSources(const Chunk& chunk);
+  const std::byte* NextInput(size_t bytes) const;
   void Send(const Plan::Step& step, shm::Link& link);
+  bool CopyOwn(size_t most);
   bool LoansReturned();
 
   shm::Mesh* mesh_;
+  Copier copy_;
   Job job_;
   Signature signature_;
   uint64_t factor_ = 0;
-  bool in_place_ = false;
+  bool input_lasts_ = true;  // Nothing overwrites a range before the peers have taken it in.
+  bool bypass_cache_ = false;
   bool has_lent_ = false;
+  size_t own_copied_ = 0;
 
   uint64_t tick_ = 0;
   size_t step_ = 0;
-  uint32_t ready_ports_ = 0;  // Of the current step.
+  int ready_ports_ = -1;  // Of the current chunk; -1 before it is begun.
   bool past_first_sends_ = false;
-  int blocked_on_ = 0;
+  Blocker blocker_;
 
   std::vector<PortState> ports_;
   std::vector<const std::byte*> sources_;
-  std::vector<std::byte*> destinations_;
   std::vector<uint64_t> factors_;
 };
 

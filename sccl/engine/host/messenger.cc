@@ -12,8 +12,7 @@
 
 namespace sccl::host {
 
-Messenger::Messenger(shm::Mesh& mesh)
-    : Activity(mesh), copy_(FindCopyKernel()), channels_(mesh.board().position().size) {}
+Messenger::Messenger(shm::Mesh& mesh) : Activity(mesh), channels_(mesh.board().position().size) {}
 
 void Messenger::Queue(const Call& call) {
   transfers_.push_back(
@@ -26,21 +25,23 @@ Progress Messenger::Advance() {
   bool moved = posted_ < transfers_.size();
   if (moved) {
     while (posted_ < transfers_.size()) Post(posted_++);
-    if (const Channel* own = channels_[board.position().rank].get()) {
-      if (!own->receives.empty() || !own->offered.empty()) {
-        const size_t stuck = own->receives.empty() ? own->offered.front() : own->receives.front();
-        Fail(absl::StrCat("rank ", board.position().rank, " waits for itself in ",
-                          transfers_[stuck].call->Describe(),
-                          ": put the send and the receive in one group"));
-      }
-    }
+    if (channels_[board.position().rank]) SettleOwn();
   }
-  for (size_t i = 0; i < active_.size() && !board.failed(); ++i) {
-    moved |= Push(active_[i]);
-    if (Listen(active_[i])) {
-      Push(active_[i]);
-      moved = true;
-    }
+  // Sending and receiving by turns keeps the same few buffers going to and fro. A long run reports
+  // now and then, so that Drive serves other work.
+  for (int turn = 0; turn < 64 && open_ != 0; ++turn) {
+    bool turned = false;
+    for (size_t i = 0; i < active_.size() && !board.failed(); ++i) turned |= Push(active_[i]);
+    for (size_t i = 0; i < active_.size() && !board.failed(); ++i) turned |= Listen(active_[i]);
+    if (!turned) break;
+    moved = true;
+  }
+  // After the first frames are out, so that the peers have something to do meanwhile.
+  for (const auto& [send, receive] : std::exchange(own_pairs_, {})) {
+    CopyToSelf(transfers_[receive].call->output, transfers_[send].call->input,
+               transfers_[send].bytes);
+    Finish(send);
+    Finish(receive);
   }
   if (board.failed()) return Progress::kFailed;
   if (open_ != 0) return moved ? Progress::kMoved : Progress::kBlocked;
@@ -70,6 +71,7 @@ void Messenger::Abandon() {
   active_.clear();
   transfers_.clear();
   wildcards_.clear();
+  own_pairs_.clear();
   posted_ = open_ = 0;
 }
 
@@ -114,30 +116,41 @@ void Messenger::Post(size_t transfer) {
   }
   transfers_[transfer].number = ++channel.sends;
   if (peer == self) return SendToSelf(transfer);
-  const bool eager = transfers_[transfer].bytes <= EagerBytes(mesh());
-  channel.outgoing.push_back({eager ? Frame::kEager : Frame::kOffer, transfer});
+  channel.outgoing.push_back({Frame::kEager, transfer});  // Push may make it an offer.
 }
 
 void Messenger::SendToSelf(size_t transfer) {
   const Call& call = *transfers_[transfer].call;
-  const size_t bytes = transfers_[transfer].bytes;
   const int self = call.signature.root;
   if (const std::optional<size_t> receive = TakeReceive(self, call.signature.tag)) {
-    if (Accept(self, *receive, call.signature)) Fill(*receive, call.input, bytes);
-    return Finish(transfer);
+    if (Accept(self, *receive, call.signature)) own_pairs_.emplace_back(transfer, *receive);
+    return;
   }
   Channel& channel = ChannelTo(self);
   Early& early = channel.early.emplace_back();
   early.signature = call.signature;
-  if (bytes > EagerBytes(mesh()) || !channel.HasRoomFor(bytes)) {
-    early.own_send = transfer;
-    channel.offered.push_back(transfer);
-    return;
+  early.own_send = transfer;
+  channel.offered.push_back(transfer);
+}
+
+// Once all is posted, nothing else can match a send to this rank itself, or a receive from it.
+void Messenger::SettleOwn() {
+  const int self = mesh().board().position().rank;
+  Channel& channel = ChannelTo(self);
+  for (auto early = channel.early.rbegin(); !channel.offered.empty(); ++early) {
+    const Transfer& send = transfers_[channel.offered.back()];
+    if (send.bytes > EagerBytes(mesh()) || !channel.HasRoomFor(send.bytes)) break;
+    early->signature.root = static_cast<int32_t>(Frame::kEager);
+    early->data.assign(send.call->input, send.call->input + send.bytes);
+    early->own_send.reset();
+    channel.early_bytes += send.bytes;
+    Finish(channel.offered.back());
+    channel.offered.pop_back();
   }
-  early.signature.root = static_cast<int32_t>(Frame::kEager);
-  early.data.assign(call.input, call.input + bytes);
-  channel.early_bytes += bytes;
-  Finish(transfer);
+  if (channel.receives.empty() && channel.offered.empty()) return;
+  const size_t stuck = channel.receives.empty() ? channel.offered.back() : channel.receives.front();
+  Fail(absl::StrCat("rank ", self, " waits for itself in ", transfers_[stuck].call->Describe(),
+                    ": put the send and the receive in one group"));
 }
 
 bool Messenger::MatchEarly(int peer, size_t receive) {
@@ -147,13 +160,12 @@ bool Messenger::MatchEarly(int peer, size_t receive) {
   if (early == channel.early.end()) return false;
   if (!Accept(peer, receive, early->signature)) return true;
   if (const std::optional<size_t> send = early->own_send) {
-    Fill(receive, transfers_[*send].call->input, transfers_[*send].bytes);
+    own_pairs_.emplace_back(*send, receive);
     channel.offered.erase(std::ranges::find(channel.offered, *send));
-    Finish(*send);
   } else if (static_cast<Frame>(early->signature.root) == Frame::kOffer) {
     Answer(peer, receive, early->loan);
   } else {
-    Fill(receive, early->data.data(), early->data.size());
+    Fill(receive, early->data.data(), early->data.size(), /*far=*/false);
     channel.early_bytes -= transfers_[receive].bytes;
     if (channel.eager_early == &*early) {
       channel.eager_early = nullptr;

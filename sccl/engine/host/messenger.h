@@ -7,15 +7,18 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <deque>
 #include <list>
 #include <memory>
 #include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "sccl/core/call.h"
 #include "sccl/engine/host/activity.h"
-#include "sccl/kernels/kernel.h"
+#include "sccl/kernels/copy.h"
 
 namespace sccl::host {
 
@@ -27,6 +30,10 @@ class Messenger final : public Activity {
   static constexpr size_t kMostEarlyBytes = size_t{16} << 20;
 
   explicit Messenger(shm::Mesh& mesh);
+
+  // Runs sends and receives together, to their end. Nothing may be queued. Any error is the
+  // communicator's failure.
+  absl::Status Run(std::span<const Call* const> calls);
 
   // Queues a send or receive for Drive. `call` must last until that has returned.
   void Queue(const Call& call);
@@ -46,6 +53,9 @@ class Messenger final : public Activity {
     kBody,   // A chunk.
     kDone,   // Returns an offer's loan.
   };
+
+  // The size of an eager or body frame's chunk. An inline one is all that is `left` of its send.
+  static size_t ChunkIn(const shm::Header& header, size_t left);
 
   struct Transfer {
     const Call* call;
@@ -95,29 +105,39 @@ class Messenger final : public Activity {
   void Finish(size_t transfer);
   void Fail(const std::string& misuse);
 
+  // Short cuts, for a transfer that nothing is ahead of. Each either completes or does nothing.
+  bool TrySend(const Call& call);
+  bool TryReceive(const Call& call, bool has_sent);
+  bool TrySendToSelf(std::span<const Call* const> calls, size_t send, uint64_t& done);
+  static void CopyToSelf(std::byte* to, const std::byte* from, size_t bytes) {
+    if (bytes != 0) std::memmove(to, from, bytes);  // One buffer may be given for both.
+  }
+  bool HasEarly(int peer) const { return channels_[peer] && !channels_[peer]->early.empty(); }
+
   // Matching.
   void Post(size_t transfer);
   void SendToSelf(size_t transfer);
+  void SettleOwn();
   bool MatchEarly(int peer, size_t receive);
   std::optional<size_t> TakeReceive(int peer, uint32_t tag);
   bool Accept(int peer, size_t receive, const Signature& send);
   void Answer(int peer, size_t receive, const std::optional<shm::Loan>& loan);
 
-  // Transfer. Each returns whether it did anything.
+  // Transfer. Push and Listen handle one frame, and say whether they could.
+  void SendFrame(shm::Link& link, Frame frame, const Call& call, uint32_t number,
+                 size_t chunk_bytes);
   bool Push(int peer);
-  bool PushFrame(int peer, Outgoing& outgoing);
   bool Listen(int peer);
-  bool OnSend(int peer, shm::Header& header);
-  void OnBody(int peer, const std::byte* data);
+  bool OnSend(int peer, const shm::Header& header);
+  void OnBody(int peer, const shm::Header& header);
   void OnAnswer(int peer, Frame frame, uint32_t number);
-  void Fill(size_t receive, const std::byte* data, size_t bytes);
-  void Copy(std::byte* to, const std::byte* from, size_t bytes, bool bypass_cache) const;
-  size_t NextChunk(size_t total, size_t moved) const;
+  void Fill(size_t receive, const std::byte* data, size_t bytes, bool far);
 
-  Kernel copy_;
+  Copier copy_;
   std::vector<std::unique_ptr<Channel>> channels_;  // Made on first use.
   std::vector<int> active_;                         // Peers that the open transfers involve.
   std::vector<Transfer> transfers_;
+  std::vector<std::pair<size_t, size_t>> own_pairs_;  // Matched sends to self, and their receives.
   size_t posted_ = 0;
   size_t open_ = 0;
   std::deque<size_t> wildcards_;  // Unmatched receives from any source.

@@ -1,6 +1,7 @@
 // How sends cross the pairwise lane. One send's chunks are never interleaved with another's.
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,40 +12,52 @@ namespace sccl::host {
 
 using shm::Protocol;
 
-bool Messenger::Push(int peer) {
-  Channel& channel = *channels_[peer];
-  bool moved = false;
-  while (!channel.outgoing.empty() && PushFrame(peer, channel.outgoing.front())) moved = true;
-  return moved;
+size_t Messenger::ChunkIn(const shm::Header& header, size_t left) {
+  if (header.protocol() == Protocol::kStaged)
+    std::memcpy(&left, header.payload.data(), sizeof(left));
+  return left;
 }
 
-// Sends one frame of the first outgoing item, and takes the item off the queue after its last.
-bool Messenger::PushFrame(int peer, Outgoing& outgoing) {
+// Sends what has been prepared on `link`.
+void Messenger::SendFrame(shm::Link& link, Frame frame, const Call& call, uint32_t number,
+                          size_t chunk_bytes) {
+  if (chunk_bytes > shm::kInlineBytes)
+    std::memcpy(link.payload(), &chunk_bytes, sizeof(chunk_bytes));
+  Signature signature = call.signature;
+  signature.root = static_cast<int32_t>(frame);
+  link.Send(signature, number);
+}
+
+// Sends a frame of the first outgoing item, and takes the item off the queue after its last.
+bool Messenger::Push(int peer) {
   Channel& channel = *channels_[peer];
+  if (channel.outgoing.empty()) return false;
   shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
-  const auto [frame, index] = outgoing;
+  auto [frame, index] = channel.outgoing.front();
   Transfer& transfer = transfers_[index];
+  std::optional<shm::Loan> loan;
+  if (frame == Frame::kEager) {
+    loan = mesh().loans().Offer(
+        peer, {transfer.call->input, transfer.bytes},
+        {.for_reduction = false, .one_way = !channel.Expects(), .far = link.far()});
+    if (loan || transfer.bytes > EagerBytes(mesh())) frame = Frame::kOffer;
+  }
   const bool has_data = frame == Frame::kEager || frame == Frame::kBody;
-  const size_t bytes = has_data ? NextChunk(transfer.bytes, transfer.moved) : 0;
-  const std::optional<shm::Loan> loan =
-      frame == Frame::kOffer ? mesh().loans().Offer(peer, transfer.call->input, transfer.bytes,
-                                                    /*for_reduction=*/false)
-                             : std::nullopt;
-  const Protocol protocol =
-      loan ? Protocol::kLoan : (bytes <= shm::kInlineBytes ? Protocol::kInline : Protocol::kStaged);
+  const size_t chunk = ChunkBytes(mesh(), transfer.bytes, !channel.Expects());
+  const size_t bytes = has_data ? std::min(chunk, transfer.bytes - transfer.moved) : 0;
+  const Protocol protocol = loan ? Protocol::kLoan : shm::ProtocolFor(bytes);
   if (!link.CanSend(protocol)) return false;
 
-  shm::Header& header = link.Prepare(protocol);
-  if (loan) shm::PutLoan(*loan, header);
-  if (has_data) Copy(link.Data(header), transfer.call->input + transfer.moved, bytes, false);
-  Signature signature = transfer.call->signature;
-  signature.root = static_cast<int32_t>(frame);
-  signature.sequence = transfer.number;
-  link.Send(signature);
+  if (loan) {
+    shm::PrepareLoan(*loan, link);
+  } else {
+    link.Fill(protocol, transfer.call->input + transfer.moved, bytes);
+  }
+  SendFrame(link, frame, *transfer.call, transfer.number, bytes);
 
   transfer.moved += bytes;
   if (has_data && transfer.moved < transfer.bytes) {
-    outgoing.frame = Frame::kBody;
+    channel.outgoing.front().frame = Frame::kBody;
     return true;
   }
   channel.outgoing.pop_front();
@@ -62,39 +75,35 @@ bool Messenger::PushFrame(int peer, Outgoing& outgoing) {
 bool Messenger::Listen(int peer) {
   const Channel& channel = *channels_[peer];
   shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
-  bool moved = false;
-  while ((channel.Expects() || !wildcards_.empty()) && !mesh().board().failed()) {
-    shm::Header* const header = link.Peek();
-    if (header == nullptr) break;
-    const auto frame = static_cast<Frame>(header->signature.root);
-    if (frame == Frame::kBody) {
-      OnBody(peer, link.Data(*header));
-    } else if (frame == Frame::kPull || frame == Frame::kDone) {
-      OnAnswer(peer, frame, header->signature.sequence);
-    } else if (!OnSend(peer, *header)) {
-      break;
-    }
-    link.Consume(*header);
-    moved = true;
+  const shm::Header* const header =
+      channel.Expects() || !wildcards_.empty() ? link.Peek() : nullptr;
+  if (header == nullptr) return false;
+  const auto frame = static_cast<Frame>(header->signature.root);
+  if (frame == Frame::kBody) {
+    OnBody(peer, *header);
+  } else if (frame == Frame::kPull || frame == Frame::kDone) {
+    OnAnswer(peer, frame, header->signature.sequence);
+  } else if (!OnSend(peer, *header)) {
+    return false;
   }
-  return moved;
+  link.Consume(*header);
+  return true;
 }
 
 // False if the send stays in the link.
-bool Messenger::OnSend(int peer, shm::Header& header) {
+bool Messenger::OnSend(int peer, const shm::Header& header) {
   Channel& channel = *channels_[peer];
   const Signature& send = header.signature;
   const bool eager = static_cast<Frame>(send.root) == Frame::kEager;
   const size_t bytes = send.count * SizeOf(send.type);
-  const std::byte* const data = mesh().link(shm::Lane::kPairwise, peer).Data(header);
   std::optional<shm::Loan> loan;
-  if (header.route.protocol == Protocol::kLoan) loan = shm::LoanIn(header);
+  if (header.protocol() == Protocol::kLoan) loan = shm::LoanIn(header);
 
   if (const std::optional<size_t> receive = TakeReceive(peer, send.tag)) {
     if (!Accept(peer, *receive, send)) return false;
     if (eager) {
       channel.eager_receive = receive;
-      OnBody(peer, data);
+      OnBody(peer, header);
     } else {
       Answer(peer, *receive, loan);
     }
@@ -113,22 +122,24 @@ bool Messenger::OnSend(int peer, shm::Header& header) {
     channel.early_bytes += bytes;
     early.data.reserve(bytes);
     channel.eager_early = &early;
-    OnBody(peer, data);
+    OnBody(peer, header);
   }
   return true;
 }
 
-void Messenger::OnBody(int peer, const std::byte* data) {
+void Messenger::OnBody(int peer, const shm::Header& header) {
+  const shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+  const std::byte* const data = link.Data(header);
   Channel& channel = *channels_[peer];
   if (Early* const early = channel.eager_early) {
     const size_t total = early->signature.count * SizeOf(early->signature.type);
-    early->data.insert(early->data.end(), data, data + NextChunk(total, early->data.size()));
+    early->data.insert(early->data.end(), data, data + ChunkIn(header, total - early->data.size()));
     if (early->data.size() == total) channel.eager_early = nullptr;
     return;
   }
   const size_t receive = channel.eager_receive ? *channel.eager_receive : channel.filling.front();
   const Transfer& transfer = transfers_[receive];
-  Fill(receive, data, NextChunk(transfer.bytes, transfer.moved));
+  Fill(receive, data, ChunkIn(header, transfer.bytes - transfer.moved), link.far());
   if (transfer.done && !std::exchange(channel.eager_receive, std::nullopt))
     channel.filling.pop_front();
 }
@@ -157,24 +168,18 @@ void Messenger::Answer(int peer, size_t receive, const std::optional<shm::Loan>&
       loans.Fetch(*range, at, to, bytes).IgnoreError();
     } else {
       loans.WhileLoansStand(
-          [&] { Copy(to, range->data + at, bytes, OutgrowsCache(transfer.bytes)); });
+          [&] { copy_(to, range->data + at, bytes, {OutgrowsCache(mesh(), 2 * transfer.bytes)}); });
     }
   }
 }
 
-void Messenger::Fill(size_t receive, const std::byte* data, size_t bytes) {
+void Messenger::Fill(size_t receive, const std::byte* data, size_t bytes, bool far) {
   Transfer& transfer = transfers_[receive];
-  Copy(transfer.call->output + transfer.moved, data, bytes, OutgrowsCache(transfer.bytes));
+  copy_(transfer.call->output + transfer.moved, data, bytes,
+        {.bypass_cache = OutgrowsCache(mesh(), 2 * transfer.bytes),
+         .take_over = far ? data : nullptr});
   transfer.moved += bytes;
   if (transfer.moved == transfer.bytes) Finish(receive);
-}
-
-void Messenger::Copy(std::byte* to, const std::byte* from, size_t bytes, bool bypass_cache) const {
-  copy_({&from, &to, 1, 1, bytes, nullptr, bypass_cache});
-}
-
-size_t Messenger::NextChunk(size_t total, size_t moved) const {
-  return std::min(ChunkBytes(mesh(), total), total - moved);
 }
 
 }  // namespace sccl::host

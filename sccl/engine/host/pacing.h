@@ -1,49 +1,52 @@
-// How data is cut into messages. Both ends of a link work this out alike, from shared facts.
+// How data is cut into messages, and how it is moved through the caches.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <cstdlib>
+#include <cstdint>
 
 #include "sccl/transport/shm/mesh.h"
 
 namespace sccl::host {
 
-inline size_t Tune(const char* n, size_t d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
-}
-
-// The size of the chunks in which a range of `bytes` travels: several, so that the sender's copy
-// overlaps the receiver's, unless ranks take turns on their cores anyway.
-inline size_t ChunkBytes(const shm::Mesh& mesh, size_t bytes) {
-  if (mesh.crowded()) return mesh.buffer_bytes();
-  static const size_t kMin = Tune("T_CMIN", 8192), kMax = Tune("T_CMAX", 32768),
-                      kParts = Tune("T_PARTS", 4);
-  return std::min(std::clamp(std::bit_ceil(bytes / kParts), kMin, kMax), mesh.buffer_bytes());
+// The size of the chunks in which a range of `bytes` travels; it depends on shared facts alone.
+// Data that flows one way goes in two at least, so that the sender's copy overlaps the receiver's.
+// In an exchange both are busy anyway.
+inline size_t ChunkBytes(const shm::Mesh& mesh, size_t bytes, bool one_way) {
+  constexpr size_t kLeast = 8192;
+  if (mesh.crowded() || !one_way) return mesh.buffer_bytes();
+  return std::min(std::max(std::bit_ceil(bytes / 2), kLeast), mesh.buffer_bytes());
 }
 
 // How many chunks a round stays behind the round before it, so that its data is there in time.
 // Two rounds can share a link, which then holds up to 2 * (lag + 1) messages.
-inline uint64_t RoundLag(const shm::Mesh& mesh) {
-  static const size_t kLag = Tune("T_LAG", 1);
-  return mesh.crowded() ? shm::Link::kWindow / 2 - 1 : kLag;
+inline constexpr uint64_t kRoundLag = 1;
+static_assert(2 * (kRoundLag + 1) <= shm::Link::kWindow);
+
+// A send up to this long never waits for its receive, as long as the link has room.
+inline size_t ShortSendBytes(const shm::Mesh& mesh) {
+  return std::min(shm::kNeverLentBytes, mesh.buffer_bytes());
 }
 
-// The longest send that goes without waiting for its receive. It fits the link's window.
-inline size_t EagerBytes(const shm::Mesh& mesh) {
-  static const size_t kEager = Tune("T_EAGER", 131072);
-  return std::min(kEager, mesh.buffer_bytes() * 4);
-}
+// Nor does one up to this long, unless it is lent.
+inline size_t EagerBytes(const shm::Mesh& mesh) { return mesh.buffer_bytes() * shm::Link::kWindow; }
 
-// The most that one system call fetches from a peer, between two looks at the board.
+// How much of a local copy is done between two polls.
+inline constexpr size_t kSpareTimeBytes = 16384;
+
+// The most that is fetched from a peer, or copied, between two looks at the board.
 inline constexpr size_t kFetchBytes = size_t{1} << 20;
 
-// Whether an output is so large that caching it would only evict what is still needed.
-inline bool OutgrowsCache(size_t output_bytes) {
-  static const size_t kLimit = Tune("T_NT", Machine::Get().last_level_cache_bytes() / 4);
-  return output_bytes >= kLimit;
+// Whether a call that touches `bytes` on each rank would only evict what it still needs by caching
+// its output.
+inline bool OutgrowsCache(const shm::Mesh& mesh, size_t bytes) {
+  return bytes >= 2 * mesh.caches().shared_bytes_per_rank;
+}
+
+// Whether an input will have to be fetched from beyond this core.
+inline bool OutgrowsCore(const shm::Mesh& mesh, size_t bytes) {
+  return bytes > 2 * mesh.caches().core_bytes;
 }
 
 }  // namespace sccl::host

@@ -1,39 +1,69 @@
 #include "sccl/engine/host/short_loop.h"
 
-#include "sccl/dfx/verdict.h"
-#include "sccl/engine/host/activity.h"
+#include <span>
+
+#include "sccl/engine/host/short_wait.h"
 #include "sccl/kernels/float_mode.h"
 
 namespace sccl::host {
 
 ShortLoop::ShortLoop(shm::Mesh& mesh)
     : mesh_(mesh),
-      spins_(mesh.crowded() ? 0 : 256),
       headers_(mesh.board().position().size),
       sources_(headers_.size()),
-      destinations_(headers_.size()) {}
+      result_(sizeof(float) * shm::kNeverLentBytes) {}
 
-inline shm::Header* ShortLoop::Receive(const Plan::Port& port, const Signature& signature) {
-  shm::Link& link = *port.link;
-  shm::Header* header = link.Peek();
-  for (int spin = 0; header == nullptr && spin < spins_; ++spin) {
-    CpuRelax();
-    header = link.Peek();
+inline bool ShortLoop::SendCopies(const Plan::Step& step, const Plan::Port* to,
+                                  const std::byte* data, const Signature& signature) {
+  const shm::Protocol protocol = step.ProtocolFor(step.count);
+  for (const Plan::Port& port : std::span(to, step.destination_count)) {
+    if (port.link == nullptr) continue;
+    if (!AwaitRoom(mesh_, *port.link, {port.peer, nullptr, step.round}, protocol)) return false;
+    port.link->Fill(protocol, data, step.count * step.destination_size);
+    port.link->Send(signature, signature.sequence);
   }
-  if (header == nullptr) [[unlikely]] {
-    if (!Await(mesh_, port.peer, [&link] { return link.Peek() != nullptr; })) return nullptr;
-    header = link.Peek();
-  }
-  if (header->signature == signature) [[likely]] {
-    return header;
-  }
-  FailOnSignature(mesh_.board(), port.peer, signature, header->signature).IgnoreError();
-  return nullptr;
+  return true;
 }
 
-inline bool ShortLoop::Reserve(const Plan::Port& port, shm::Protocol protocol) {
-  return port.link->CanSend(protocol) ||
-         Await(mesh_, port.peer, [&] { return port.link->CanSend(protocol); });
+inline bool ShortLoop::Copy(const Call& call, const Plan::Step& step, const Plan::Port* from,
+                            const Signature& signature) {
+  const shm::Header* header = nullptr;
+  if (step.receives && (header = AwaitMessage(mesh_, *from->link, {from->peer, nullptr, step.round},
+                                              signature, step.count * step.source_size)) == nullptr)
+    return false;
+  const std::byte* const data =
+      step.receives ? from->link->Data(*header) : call.input + from->offset;
+  const Plan::Port* const to = from + 1;
+  if (!SendCopies(step, to, data, signature)) return false;
+  if (to->link == nullptr && call.output + to->offset != data) {
+    copy_(call.output + to->offset, data, step.count * step.destination_size,
+          {.take_over = step.receives ? data : nullptr});
+  }
+  if (step.receives) from->link->Consume(*header);
+  return true;
+}
+
+inline bool ShortLoop::Reduce(const Call& call, const Plan& plan, const Plan::Step& step,
+                              const Plan::Port* from, const Signature& signature) {
+  const StandardFloatMode mode;
+  const Plan::Port* const to = from + step.source_count;
+  Operands operands{sources_.data(), step.source_count, step.count,
+                    to->link == nullptr ? call.output + to->offset : result_.data()};
+  for (int i = 0; i < step.source_count; ++i) {
+    if (from[i].link == nullptr) {
+      sources_[i] = call.input + from[i].offset;
+    } else {
+      if ((headers_[i] = AwaitMessage(mesh_, *from[i].link, {from[i].peer, nullptr, step.round},
+                                      signature, step.count * step.source_size)) == nullptr)
+        return false;
+      operands.hints.take_over = sources_[i] = from[i].link->Data(*headers_[i]);
+    }
+  }
+  plan.reduce(operands);
+  for (int i = 0; i < step.source_count; ++i) {
+    if (from[i].link != nullptr) from[i].link->Consume(*headers_[i]);
+  }
+  return SendCopies(step, to, operands.destination, signature);
 }
 
 bool ShortLoop::Run(const Call& call, const Plan& plan, uint64_t number) {
@@ -41,38 +71,11 @@ bool ShortLoop::Run(const Call& call, const Plan& plan, uint64_t number) {
   signature.sequence = static_cast<uint32_t>(number);
   for (const Plan::Step& step : plan.steps) {
     const Plan::Port* const from = &plan.ports[step.first_port];
-    const Plan::Port* const to = from + step.source_count;
     signature.count = step.signed_count;
-    const StandardFloatMode mode;
-
-    for (int i = 0; i < step.source_count; ++i) {
-      if (from[i].link == nullptr) {
-        sources_[i] = call.input + from[i].offset;
-        continue;
-      }
-      headers_[i] = Receive(from[i], signature);
-      if (headers_[i] == nullptr) return false;
-      sources_[i] = from[i].link->Data(*headers_[i]);
-    }
-    const bool fits_header = step.length * step.destination_unit <= step.inline_bytes;
-    const auto protocol = fits_header ? shm::Protocol::kInline : shm::Protocol::kStaged;
-    for (int i = 0; i < step.destination_count; ++i) {
-      if (to[i].link == nullptr) {
-        destinations_[i] = call.output + to[i].offset;
-        continue;
-      }
-      if (!Reserve(to[i], protocol)) return false;
-      destinations_[i] = to[i].link->Data(to[i].link->Prepare(protocol));
-    }
-
-    step.kernel({sources_.data(), destinations_.data(), step.source_count, step.destination_count,
-                 step.length});
-
-    for (int i = 0; i < step.destination_count; ++i) {
-      if (to[i].link != nullptr) to[i].link->Send(signature);
-    }
-    for (int i = 0; i < step.source_count; ++i) {
-      if (from[i].link != nullptr) from[i].link->Consume(*headers_[i]);
+    if (step.turns_round) Anticipate(step, from);
+    if (!(step.reduces ? Reduce(call, plan, step, from, signature)
+                       : Copy(call, step, from, signature))) {
+      return false;
     }
   }
   return true;

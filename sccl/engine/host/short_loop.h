@@ -14,22 +14,22 @@ class ShortLoop {
  public:
   explicit ShortLoop(shm::Mesh& mesh);
 
-  static bool Serves(const Call& call, const Plan& plan) {
-    return plan.is_short && call.signature.op != ReduceOp::kPreMulSum;
-  }
-
   // False if the communicator fails.
   bool Run(const Call& call, const Plan& plan, uint64_t number);
 
  private:
-  shm::Header* Receive(const Plan::Port& port, const Signature& signature);
-  bool Reserve(const Plan::Port& port, shm::Protocol protocol);
+  bool Copy(const Call& call, const Plan::Step& step, const Plan::Port* from,
+            const Signature& signature);
+  bool Reduce(const Call& call, const Plan& plan, const Plan::Step& step, const Plan::Port* from,
+              const Signature& signature);
+  bool SendCopies(const Plan::Step& step, const Plan::Port* to, const std::byte* data,
+                  const Signature& signature);
 
   shm::Mesh& mesh_;
-  int spins_;
-  std::vector<shm::Header*> headers_;
+  Copier copy_;
+  std::vector<const shm::Header*> headers_;
   std::vector<const std::byte*> sources_;
-  std::vector<std::byte*> destinations_;
+  std::vector<std::byte> result_;  // Of a reduction that this rank only passes on.
 };
 
 }  // namespace sccl::host

@@ -1,5 +1,7 @@
 #include "sccl/transport/shm/link.h"
 
+#include <chrono>
+
 namespace sccl::shm {
 
 static_assert(offsetof(Header, payload) + kInlineBytes == 64, "A header is one cache line.");
@@ -15,10 +17,21 @@ Link::Link(LinkMemory* memory, std::byte* buffers, size_t buffer_bytes, int side
   for (int buffer = kBuffers - 2 + side; buffer >= 0; buffer -= 2) free_[free_count_++] = buffer;
 }
 
-void Link::Refresh() {
+void Link::Refresh(bool timed) {
+  // Between a shared cache's 20 to 60 ns and another's 110 or more, plus the clock's own cost.
+  constexpr std::chrono::nanoseconds kFarMiss(125);
   const LinkMemory::Receipts& receipts = memory_->receipts[side_ ^ 1];
-  NoteConsumed(receipts.consumed.load(std::memory_order_acquire));
+  const auto before =
+      timed ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
+  const uint32_t consumed = receipts.consumed.load(std::memory_order_acquire);
+  // Only a line that the peer has written since the last look had to travel.
+  if (std::exchange(last_receipt_, consumed) != consumed && timed) {
+    const bool slow = std::chrono::steady_clock::now() - before > kFarMiss;
+    far_votes_ = std::clamp(far_votes_ + (slow ? 1 : -1), 0, int{kMostVotes});
+  }
+  NoteConsumed(consumed);
   const uint32_t handed_back = receipts.handed_back.load(std::memory_order_acquire);
+  cold_ |= handed_back ^ peer_handed_back_;
   for (uint32_t fresh = handed_back ^ peer_handed_back_; fresh != 0; fresh &= fresh - 1) {
     free_[free_count_++] = std::countr_zero(fresh);
     ++peer_hand_backs_;

@@ -6,14 +6,18 @@
 // it received, and sends in them next. That is two to three times faster than a ring per direction.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "sccl/core/signature.h"
 #include "sccl/dfx/board.h"
+#include "sccl/kernels/copy.h"
+#include "sccl/kernels/prefetch.h"
 #include "sccl/os/doorbell.h"
 
 namespace sccl::shm {
@@ -27,14 +31,16 @@ enum class Protocol : uint8_t {
 
 inline constexpr size_t kInlineBytes = 32;
 
-struct Route {
-  Protocol protocol : 2;
-  uint8_t buffer : 6;
-};
+constexpr Protocol ProtocolFor(size_t bytes) {
+  return bytes <= kInlineBytes ? Protocol::kInline : Protocol::kStaged;
+}
 
 struct alignas(kLinePairBytes) Header {
+  Protocol protocol() const { return static_cast<Protocol>(route & 3); }
+  uint8_t buffer() const { return route >> 2; }
+
   std::atomic<uint16_t> stamp;  // Written last.
-  Route route;
+  uint8_t route;
   // Receipts ride along: how many of the receiver's buffers the sender has handed back, and how
   // many of its messages it has consumed.
   uint8_t hand_backs;
@@ -55,7 +61,7 @@ struct LinkMemory {
   };
 
   std::array<Receipts, 2> receipts;
-  // Inline messages use these if they can. A rank then polls the very line that it last wrote,
+  // Headers go here if they can. A rank then polls the very line that it last wrote,
   // which stays in its cache until the peer takes it, and comes back with the answer in it.
   std::array<Header, 2> express;
   std::array<std::array<Header, kRingSlots>, 2> rings;
@@ -72,13 +78,14 @@ class Link {
   // `side` is 0 at one end and 1 at the other. `buffers` has room for kBuffers of `buffer_bytes`.
   Link(LinkMemory* memory, std::byte* buffers, size_t buffer_bytes, int side, Doorbell* peer_bell);
 
-  // Sending: ask CanSend, fill in what Prepare gives, then Send.
+  // Sending: ask CanSend, then Prepare or Fill, then Send.
   bool CanSend(Protocol protocol) {
-    return HasCredit(protocol) || (Refresh(), HasCredit(protocol));
+    return HasCredit(protocol) || (Refresh(/*timed=*/free_count_ == 0), HasCredit(protocol));
   }
 
-  Header& Prepare(Protocol protocol) {
-    if (protocol == Protocol::kInline && express_held_ != 0) {
+  // Returns where the message's data goes.
+  std::byte* Prepare(Protocol protocol) {
+    if (express_held_ != 0) {
       const int line =
           (express_held_ >> newest_express_ & 1) != 0 ? newest_express_ : newest_express_ ^ 1;
       express_held_ &= ~(1U << line);
@@ -88,42 +95,88 @@ class Link {
       outgoing_ = &memory_->rings[side_][ring_sent_ % LinkMemory::kRingSlots];
       outgoing_stamp_ = RingStamp(sent_, ring_sent_++);
     }
-    Route route{.protocol = protocol, .buffer = 0};
-    if (protocol == Protocol::kStaged) route.buffer = free_[--free_count_];
-    outgoing_->route = route;
+    outgoing_protocol_ = protocol;
     if (protocol == Protocol::kLoan) ++loans_made_;
-    return *outgoing_;
+    if (protocol != Protocol::kStaged) return payload();
+    previous_buffer_ = std::exchange(outgoing_buffer_, free_[--free_count_]);
+    return Buffer(outgoing_buffer_);
   }
 
-  // Where an inline or staged message's data is.
-  std::byte* Data(Header& header) const {
-    if (header.route.protocol != Protocol::kStaged) return header.payload.data();
-    return buffers_ + header.route.buffer * buffer_bytes_;
+  // Prepares an inline or staged message that holds a copy of `data`.
+  void Fill(Protocol protocol, const std::byte* data, size_t bytes) {
+    if (bytes >= kWorthBypassing && ++long_fills_ % kFillsPerProbe == 0) Refresh(/*timed=*/true);
+    std::byte* const to = Prepare(protocol);
+    // Taking a line back from a distant core is slower than going round its cache.
+    const bool bypass_cache =
+        far() && bytes >= kWorthBypassing && (cold_ >> outgoing_buffer_ & 1) != 0;
+    copy_(to, data, bytes, {.bypass_cache = bypass_cache});
   }
 
-  // The header that Prepare last gave.
-  Header& outgoing() const { return *outgoing_; }
+  // The prepared message's header payload, part of which is free even if its data is inline.
+  std::byte* payload() const { return outgoing_->payload.data(); }
 
-  void Send(const Signature& signature) {
-    outgoing_->hand_backs = hand_backs_;
-    outgoing_->consumed = consumed_;
-    outgoing_->signature = signature;
-    outgoing_->stamp.store(outgoing_stamp_, std::memory_order_release);
+  void Send(const Signature& signature, uint32_t sequence) {
+    Header& header = *outgoing_;
+    header.route =
+        static_cast<uint8_t>(outgoing_buffer_ << 2 | static_cast<uint8_t>(outgoing_protocol_));
+    header.hand_backs = hand_backs_;
+    header.consumed = consumed_;
+    header.signature = signature;
+    header.signature.sequence = sequence;
+    header.stamp.store(outgoing_stamp_, std::memory_order_release);
     ++sent_;
     peer_bell_->Ring();
   }
 
+  // When both sides send and then receive, the peer's data comes in the buffer that this side sent
+  // the time before. Starts fetching that beside the header, which saves a second trip. Call
+  // FinishSending first.
+  void Anticipate(size_t bytes) const {
+    if (!swapping_ || bytes <= kInlineBytes) return;
+    const std::byte* const data = Buffer(previous_buffer_);
+    for (const Header& line : memory_->express) Prefetch(&line);
+    for (size_t at = 0; at < std::min(bytes, kMostAnticipated); at += kLineBytes)
+      Prefetch(data + at);
+  }
+
+  // When the sides take turns, the answer comes in the buffer that this side sent last. Polling its
+  // first lines along with the header costs nothing until the peer has taken them.
+  void PollAnswer(size_t bytes) const {
+    if (!answering_ || bytes <= kInlineBytes || bytes > kMostPolled) return;
+    for (size_t at = 0; at < bytes; at += kLineBytes) Prefetch(Buffer(outgoing_buffer_) + at);
+  }
+
+  // Waits for this thread's messages to be visible. A rank that ran ahead of its own stores would
+  // poll too early next time, take lines that its peer is about to write, and never get back in
+  // step with it.
+  static void FinishSending() {
+#if defined(__x86_64__)
+    __builtin_ia32_mfence();
+#endif
+  }
+
+  // Starts fetching the next header, while there is other work to do.
+  void PrefetchHeader() const {
+    for (const Header& line : memory_->express) Prefetch(&line);
+    Prefetch(&NextInRing());
+  }
+
+  // Where a received inline or staged message's data is.
+  const std::byte* Data(const Header& header) const {
+    return header.protocol() == Protocol::kStaged ? Buffer(header.buffer()) : header.payload.data();
+  }
+
   // The oldest message that has not been consumed, or null.
-  Header* Peek() {
+  const Header* Peek() const {
     const uint16_t express_stamp = ExpressStamp(consumed_, side_ ^ 1);
     for (int line = 0; line < 2; ++line) {
-      Header& header = memory_->express[line];
+      const Header& header = memory_->express[line];
       if (header.stamp.load(std::memory_order_acquire) == express_stamp &&
           (express_held_ >> line & 1) == 0) {
         return &header;
       }
     }
-    Header& header = memory_->rings[side_ ^ 1][ring_consumed_ % LinkMemory::kRingSlots];
+    const Header& header = NextInRing();
     const bool arrived =
         header.stamp.load(std::memory_order_acquire) == RingStamp(consumed_, ring_consumed_);
     return arrived ? &header : nullptr;
@@ -134,12 +187,15 @@ class Link {
     LinkMemory::Receipts& receipts = memory_->receipts[side_];
     NoteConsumed(header.consumed);
     if (header.hand_backs != peer_hand_backs_) Refresh();  // They count towards the limit below.
-    if (header.route.protocol == Protocol::kStaged) {
+    if (header.protocol() == Protocol::kStaged) {
+      swapping_ = header.buffer() == previous_buffer_;
+      answering_ = header.buffer() == outgoing_buffer_;
       if (free_count_ + InFlight() < kBuffers - kWindow) {
-        free_[free_count_++] = header.route.buffer;
+        cold_ &= ~(1U << header.buffer());
+        free_[free_count_++] = header.buffer();
       } else {
         ++hand_backs_;
-        handed_back_ ^= 1U << header.route.buffer;
+        handed_back_ ^= 1U << header.buffer();
         receipts.handed_back.store(handed_back_, std::memory_order_release);
       }
     }
@@ -169,9 +225,23 @@ class Link {
   // Whether the peer has consumed every message.
   bool Drained() { return InFlight() == 0 || (Refresh(), InFlight() == 0); }
 
-  size_t buffer_bytes() const { return buffer_bytes_; }
+  // Whether the peer's core shares no cache with this one. The topology gives the first guess,
+  // and timing the reads of the peer's receipts corrects it: threads and virtual CPUs move.
+  bool far() const { return far_votes_ > kMostVotes / 2; }
+  void set_far(bool far) { far_votes_ = kMostVotes / 2 + (far ? 1 : 0); }
 
  private:
+  static constexpr size_t kWorthBypassing = 4096;
+  static constexpr size_t kMostAnticipated = 4096;
+  static constexpr size_t kMostPolled = 256;
+  static constexpr uint8_t kMostVotes = 7;
+  static constexpr uint8_t kFillsPerProbe = 64;
+
+  const Header& NextInRing() const {
+    return memory_->rings[side_ ^ 1][ring_consumed_ % LinkMemory::kRingSlots];
+  }
+  std::byte* Buffer(uint8_t index) const { return buffers_ + index * buffer_bytes_; }
+
   // A stamp is a message's number and a mark that no stale header in the same place can have: the
   // writer's side on an express line, which this side wrote last, and the lap's parity in a ring.
   static uint16_t Stamp(uint32_t number, uint32_t mark) {
@@ -190,14 +260,22 @@ class Link {
   void NoteConsumed(uint32_t count) {
     if (sent_ - count < InFlight()) peer_consumed_ = count;
   }
-  void Refresh();
+  void Refresh(bool timed = false);
 
   LinkMemory* memory_ = nullptr;
   std::byte* buffers_ = nullptr;
   size_t buffer_bytes_ = 0;
   Doorbell* peer_bell_ = nullptr;
   Header* outgoing_ = nullptr;
+  Copier copy_;
   uint16_t outgoing_stamp_ = 0;
+  Protocol outgoing_protocol_ = Protocol::kInline;
+  uint8_t outgoing_buffer_ = 0;
+  uint8_t previous_buffer_ = 0;
+  bool swapping_ = false;
+  bool answering_ = false;
+  uint8_t far_votes_ = 0;
+  uint8_t long_fills_ = 0;
   uint8_t side_ = 0;
   uint8_t express_held_ = 0;  // A bit per express line.
   uint8_t newest_express_ = 0;
@@ -205,6 +283,7 @@ class Link {
   uint32_t sent_ = 0;
   uint32_t consumed_ = 0;
   uint32_t peer_consumed_ = 0;  // As far as this side knows.
+  uint32_t last_receipt_ = 0;
   uint32_t ring_sent_ = 0;
   uint32_t ring_consumed_ = 0;
   uint32_t loans_made_ = 0;
@@ -214,6 +293,7 @@ class Link {
   // more straight back. The newest, and so the warmest, is on top.
   uint32_t free_count_ = 0;
   std::array<uint8_t, kBuffers> free_{};
+  uint32_t cold_ = 0;  // A bit for each buffer that the peer was the last to read.
   uint32_t handed_back_ = 0;
   uint32_t peer_handed_back_ = 0;
   uint8_t hand_backs_ = 0;

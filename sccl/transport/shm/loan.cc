@@ -16,19 +16,11 @@ namespace {
 
 constexpr size_t kMostPartsMappedPerPeer = 64;
 
-// A loan costs a trip to return it, and the kernel's copy costs a system call and a pin per page.
-// Against that it saves a copy, which is worth more the further the data travels.
-size_t Tune(const char* n, size_t d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
-}
-bool Pays(size_t bytes, bool mapped, bool for_reduction, Distance distance) {
-  static const size_t kMapped = Tune("T_MAPPED", 16384), kKernel = Tune("T_KERNEL", 262144),
-                      kKernelMax = Tune("T_KMAX", 1ul << 40);
-  if (mapped) return bytes >= kMapped;
-  if (for_reduction) return false;  // The kernel cannot add while it copies, so nothing is saved.
-  return bytes >= (distance == Distance::kSharedCache ? kKernel : kKernel / 4) &&
-         bytes < kKernelMax;
+Caches CachesOf(const std::vector<Neighbour>& neighbours) {
+  // Ranks that are not bound are near nobody for certain, yet will share with somebody.
+  const auto sharers = std::max<size_t>(
+      std::ranges::count(neighbours, Distance::kSharedCache, &Neighbour::distance), 2);
+  return {Machine::Get().l2_bytes(), Machine::Get().last_level_cache_bytes() / sharers};
 }
 
 }  // namespace
@@ -37,23 +29,38 @@ Loans::Loans(const Board& board, std::vector<Neighbour> neighbours,
              const Registrations& registrations, ProtocolChoice choice)
     : board_(board),
       neighbours_(std::move(neighbours)),
+      caches_(CachesOf(neighbours_)),
       registrations_(registrations),
       choice_(choice),
       mapped_(neighbours_.size()) {}
 
-std::optional<Loan> Loans::Offer(int peer, const std::byte* data, size_t bytes,
-                                 bool for_reduction) {
-  if (bytes <= kNeverLentBytes || choice_ == ProtocolChoice::kStaged) return std::nullopt;
-  const Neighbour& neighbour = neighbours_[peer];
-  const ArenaPart* part = neighbour.process ? own_parts_.Find(data, bytes) : nullptr;
-  const bool mapped = !neighbour.process || part != nullptr;
-  if (!mapped && !neighbour.reads_us) return std::nullopt;
-  if (choice_ == ProtocolChoice::kAuto && !Pays(bytes, mapped, for_reduction, neighbour.distance) &&
-      !registrations_.Covers(data, bytes)) {
-    return std::nullopt;
+bool Loans::Pays(Range range, Purpose purpose, Reach reach) const {
+  if (choice_ == ProtocolChoice::kSingleCopy) return true;
+  if (reach == Reach::kKernel) {
+    // The kernel cannot add while it copies, and its pin per page costs more than the copy that it
+    // saves, unless the pages are a registered buffer's huge ones.
+    return !purpose.for_reduction && !purpose.one_way && range.bytes >= 2 * caches_.core_bytes &&
+           registrations_.Covers(range.data, range.bytes);
   }
-  const auto address = reinterpret_cast<uintptr_t>(data);
-  if (part == nullptr) return Loan{address, 0, 0};
+  // A reader takes cached lines away, and their owner pays to get them back when it next writes
+  // them: at once if the range is the output too, and dearly if the reader is far.
+  if (purpose.is_output &&
+      range.bytes <= (purpose.far ? caches_.shared_bytes_per_rank : caches_.core_bytes))
+    return false;
+  return !purpose.far || range.bytes >= caches_.shared_bytes_per_rank || reach == Reach::kArena ||
+         registrations_.Covers(range.data, range.bytes);
+}
+
+std::optional<Loan> Loans::Offer(int peer, Range range, Purpose purpose) {
+  if (range.bytes <= kNeverLentBytes || choice_ == ProtocolChoice::kStaged) return std::nullopt;
+  const Neighbour& neighbour = neighbours_[peer];
+  const ArenaPart* part = own_parts_.Find(range.data, range.bytes);
+  const Reach reach =
+      part != nullptr ? Reach::kArena : (neighbour.process ? Reach::kKernel : Reach::kThread);
+  if ((reach == Reach::kKernel && !neighbour.reads_us) || !Pays(range, purpose, reach))
+    return std::nullopt;
+  const auto address = reinterpret_cast<uintptr_t>(range.data);
+  if (part == nullptr || !neighbour.process) return Loan{address, 0, 0};
   return Loan{address - part->address, part->file_offset, part->bytes};
 }
 

@@ -25,20 +25,38 @@ namespace sccl::shm {
 // No range this short is ever lent, so a receiver of one need not expect a loan.
 inline constexpr size_t kNeverLentBytes = 8192;
 
+struct Range {
+  const std::byte* data;
+  size_t bytes;
+};
+
+// What, besides its size, decides whether lending a range pays.
+struct Purpose {
+  bool for_reduction;
+  bool one_way;  // The borrower has nothing to send meanwhile.
+  bool far;
+  bool is_output = false;  // The range is the call's output too.
+};
+
 struct Loan {
   uint64_t address;  // In the lender's process or, if `part_bytes` is not 0, in that arena part.
   uint64_t part_offset;
   uint64_t part_bytes;
 };
 
-inline void PutLoan(const Loan& loan, Header& header) {
-  std::memcpy(header.payload.data(), &loan, sizeof(loan));
+inline void PrepareLoan(const Loan& loan, Link& link) {
+  std::memcpy(link.Prepare(Protocol::kLoan), &loan, sizeof(loan));
 }
 inline Loan LoanIn(const Header& header) {
   Loan loan{};
   std::memcpy(&loan, header.payload.data(), sizeof(loan));
   return loan;
 }
+
+struct Caches {
+  size_t core_bytes;
+  size_t shared_bytes_per_rank;  // The last level, divided among the ranks that share it.
+};
 
 // What a rank knows about a peer's memory, and the peer about its.
 struct Neighbour {
@@ -61,8 +79,12 @@ class Loans {
   Loans(const Board& board, std::vector<Neighbour> neighbours, const Registrations& registrations,
         ProtocolChoice choice);
 
+  const Neighbour& neighbour(int rank) const { return neighbours_[rank]; }
+
+  const Caches& caches() const { return caches_; }
+
   // A loan of the range to `peer`, unless staging it is faster or the peer cannot read it.
-  std::optional<Loan> Offer(int peer, const std::byte* data, size_t bytes, bool for_reduction);
+  std::optional<Loan> Offer(int peer, Range range, Purpose purpose);
 
   // An error from this or Fetch has failed the communicator.
   absl::StatusOr<Borrowed> Borrow(int lender, const Loan& loan);
@@ -89,13 +111,19 @@ class Loans {
   bool has_other_processes() const;
 
  private:
+  // How a peer gets at a range.
+  enum class Reach { kThread, kArena, kKernel };
+
   struct MappedPart {
     uint64_t offset;
     std::shared_ptr<const Mapping> mapping;
   };
 
+  bool Pays(Range range, Purpose purpose, Reach reach) const;
+
   const Board& board_;
   std::vector<Neighbour> neighbours_;
+  Caches caches_;
   const Registrations& registrations_;
   ProtocolChoice choice_;
   ArenaIndex own_parts_;

@@ -25,8 +25,9 @@ class Mesh {
     const auto [self, ranks] = board_.position();
     for (const Lane lane : {Lane::kCollective, Lane::kPairwise}) {
       for (int peer = 0; peer < ranks; ++peer) {
-        links_[static_cast<size_t>(lane)].push_back(peer == self ? Link()
-                                                                 : segment.MakeLink(lane, peer));
+        Link& link = links_[static_cast<size_t>(lane)].emplace_back();
+        if (peer != self) link = segment.MakeLink(lane, peer);
+        link.set_far(loans_.neighbour(peer).distance != Distance::kSharedCache);
       }
     }
   }
@@ -36,6 +37,7 @@ class Mesh {
   const Board& board() const { return board_; }
   Link& link(Lane lane, int peer) { return links_[static_cast<size_t>(lane)][peer]; }
   Loans& loans() { return loans_; }
+  const Caches& caches() const { return loans_.caches(); }
   size_t buffer_bytes() const { return buffer_bytes_; }
   bool crowded() const { return crowded_; }
 

@@ -1,27 +1,27 @@
-// The host's copy and reduce loops, chosen at run time for this processor.
+// The host's reduce loops, chosen at run time for this processor.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include "sccl/core/types.h"
+#include "sccl/kernels/hints.h"
 
 namespace sccl {
 
-// Pointers need no alignment. The first destination may be one of the sources, exactly; there is
-// no other overlap.
+// Pointers need no alignment. `destination` may be one of the sources, exactly; there is no other
+// overlap.
 struct Operands {
   const std::byte* const* sources;
-  std::byte* const* destinations;
   int source_count;
-  int destination_count;
-  size_t count;                       // Elements for a reduction, bytes for a copy.
+  size_t count;
+  std::byte* destination;
   const uint64_t* factors = nullptr;  // In a pre-multiplied sum, one element's bytes per source.
-  bool bypass_cache = false;          // For the first destination.
+  Hints hints = {};
 };
 
 struct Kernel {
-  // A reduction must run under StandardFloatMode.
+  // Must run under StandardFloatMode.
   void operator()(const Operands& operands) const { run(*this, operands); }
 
   void (*run)(const Kernel& kernel, const Operands& operands) = nullptr;
@@ -29,9 +29,6 @@ struct Kernel {
   DataType output_type = DataType::kUint8;
   ReduceOp op = ReduceOp::kSum;
 };
-
-// Copies the one source to every destination.
-Kernel FindCopyKernel();
 
 // Reduces the sources by the strict tree. Needs HasOperator(type, op), and an `output_type` that is
 // `type` or one that it can widen to.

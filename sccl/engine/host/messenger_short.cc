@@ -1,0 +1,103 @@
+// Short sends and receives that nothing is ahead of, which need none of the queues.
+
+#include "sccl/engine/host/messenger.h"
+#include "sccl/engine/host/pacing.h"
+#include "sccl/engine/host/short_wait.h"
+
+namespace sccl::host {
+namespace {
+
+size_t BytesOf(const Call& call) { return call.signature.count * SizeOf(call.signature.type); }
+
+bool Fits(const Signature& send, const Signature& receive) {
+  return send.tag == receive.tag && send.count == receive.count && send.type == receive.type;
+}
+
+}  // namespace
+
+inline bool Messenger::TrySend(const Call& call) {
+  const size_t bytes = BytesOf(call);
+  const int peer = call.signature.root;
+  shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+  if (bytes > ShortSendBytes(mesh()) || !link.CanSend(shm::ProtocolFor(bytes))) return false;
+  link.Fill(shm::ProtocolFor(bytes), call.input, bytes);
+  SendFrame(link, Frame::kEager, call, ++ChannelTo(peer).sends, bytes);
+  return true;
+}
+
+inline bool Messenger::TryReceive(const Call& call, bool has_sent) {
+  const size_t bytes = BytesOf(call);
+  const int peer = call.signature.root;
+  if (bytes > ShortSendBytes(mesh()) || peer == kAnySource ||
+      peer == mesh().board().position().rank || HasEarly(peer)) {
+    return false;
+  }
+  shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+  if (has_sent && bytes > shm::kInlineBytes) {
+    shm::Link::FinishSending();
+    link.Anticipate(bytes);
+  }
+  const shm::Header* const header = PollBriefly(mesh(), link, bytes);
+  if (header == nullptr || static_cast<Frame>(header->signature.root) != Frame::kEager ||
+      !Fits(header->signature, call.signature)) {
+    return false;
+  }
+  copy_(call.output, link.Data(*header), bytes, {.take_over = link.Data(*header)});
+  link.Consume(*header);
+  if (call.source != nullptr) *call.source = peer;
+  return true;
+}
+
+inline bool Messenger::TrySendToSelf(std::span<const Call* const> calls, size_t send,
+                                     uint64_t& done) {
+  const Signature& sent = calls[send]->signature;
+  if (HasEarly(sent.root)) return false;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const Call& call = *calls[i];
+    const int peer = call.signature.root;
+    if ((done >> i & 1) != 0 || call.signature.operation != Operation::kRecv ||
+        call.signature.tag != sent.tag || (peer != sent.root && peer != kAnySource)) {
+      continue;
+    }
+    if (peer == kAnySource || !Fits(sent, call.signature) || BytesOf(call) > ShortSendBytes(mesh()))
+      return false;
+    CopyToSelf(call.output, calls[send]->input, BytesOf(call));
+    if (call.source != nullptr) *call.source = peer;
+    done |= uint64_t{1} << i;
+    return true;
+  }
+  return false;
+}
+
+absl::Status Messenger::Run(std::span<const Call* const> calls) {
+  // A bit per call. Each kind of short cut stops at its first miss, so nothing overtakes.
+  uint64_t done = 0;
+  const auto take = [&](auto selects, auto attempt) {
+    for (size_t i = 0; i < calls.size(); ++i) {
+      if ((done >> i & 1) != 0 || !selects(calls[i]->signature)) continue;
+      if (!attempt(i)) return false;
+      done |= uint64_t{1} << i;
+    }
+    return true;
+  };
+  const int self = mesh().board().position().rank;
+  const auto to_peer = [self](const Signature& s) {
+    return s.operation == Operation::kSend && s.root != self;
+  };
+  const auto any_send = [](const Signature& s) { return s.operation == Operation::kSend; };
+  const auto the_rest = [](const Signature& /*s*/) { return true; };
+  if (calls.size() <= 64 && take(to_peer, [&](size_t i) { return TrySend(*calls[i]); })) {
+    const bool has_sent = done != 0;
+    if (take(any_send, [&](size_t i) { return TrySendToSelf(calls, i, done); }) &&
+        take(the_rest, [&](size_t i) { return TryReceive(*calls[i], has_sent); })) {
+      return absl::OkStatus();
+    }
+  }
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (done == 0 || (done >> i & 1) == 0) Queue(*calls[i]);
+  }
+  Activity* activity = this;
+  return Drive({&activity, 1});
+}
+
+}  // namespace sccl::host

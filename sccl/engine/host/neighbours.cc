@@ -1,0 +1,70 @@
+#include "sccl/engine/host/neighbours.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "sccl/os/clock.h"
+#include "sccl/topo/cpu_set.h"
+
+namespace sccl::host {
+namespace {
+
+constexpr absl::Duration kBetweenCounts = absl::Microseconds(200);
+
+int CpuOf(const Board& board, int rank) {
+  return board.entry(rank).cpu().load(std::memory_order_relaxed) - 1;
+}
+
+// Peers read this often, so it is written only when it changes.
+int PostCpu(const Board& board, int cpu) {
+  if (CpuOf(board, board.position().rank) != cpu)
+    board.own().cpu().store(cpu + 1, std::memory_order_relaxed);
+  return cpu;
+}
+
+void MoveIfUneven(const Board& board, int cpu) {
+  const auto [self, ranks] = board.position();
+  const auto load = [&board, ranks](int candidate) {
+    int count = 0;
+    for (int rank = 0; rank < ranks; ++rank) count += CpuOf(board, rank) == candidate ? 1 : 0;
+    return count;
+  };
+  for (int rank = self + 1; rank < ranks; ++rank) {
+    if (CpuOf(board, rank) == cpu) return;  // One rank of a CPU decides, or all would move.
+  }
+  const int own_load = load(cpu);
+  if (own_load < 2) return;
+  const CpuSet allowed = AllowedCpus();
+  const int emptiest = std::ranges::min(allowed, {}, load);
+  if (load(emptiest) + 2 > own_load) return;
+  PostCpu(board, emptiest);
+  if (BindTo({emptiest}).ok()) BindTo(allowed).IgnoreError();
+}
+
+}  // namespace
+
+bool NeighbourIsBehind(const Board& board, int peer, uint64_t place) {
+  const int cpu = PostCpu(board, sched_getcpu());
+  for (int rank = 0; rank < board.position().size; ++rank) {
+    if (rank == board.position().rank || CpuOf(board, rank) != cpu) continue;
+    if (rank == peer || board.entry(rank).parked_at().load(std::memory_order_relaxed) < place)
+      return true;
+  }
+  return false;
+}
+
+void GiveWay(const Board& board, uint64_t place) {
+  thread_local absl::Duration next_count;
+  const int cpu = PostCpu(board, sched_getcpu());
+  if (const absl::Duration now = Uptime(); now >= next_count) {
+    next_count = now + kBetweenCounts;
+    MoveIfUneven(board, cpu);
+  }
+  board.own().parked_at().store(place, std::memory_order_relaxed);
+  sched_yield();
+  board.own().parked_at().store(0, std::memory_order_relaxed);
+}
+
+}  // namespace sccl::host

@@ -1,0 +1,23 @@
+// Manners for ranks that share CPUs.
+#pragma once
+
+#include <cstdint>
+
+#include "sccl/dfx/board.h"
+
+namespace sccl::host {
+
+// `place` says how far the calling rank has come, in an order that all ranks share. It is not 0.
+
+// Whether a rank on this CPU could do more with it than one that waits at `place` for `peer`. A
+// rank that gave way at the same place, or beyond, waits for the same peers or for this rank.
+bool NeighbourIsBehind(const Board& board, int peer, uint64_t place);
+
+// Lets whatever else wants this CPU have it.
+//
+// The kernel is slow to move threads that keep yielding, and one CPU with a rank too many sets the
+// pace of all. So a rank on such a CPU first moves itself to the emptiest one that it may use. Its
+// affinity is the same afterwards as before.
+void GiveWay(const Board& board, uint64_t place);
+
+}  // namespace sccl::host

@@ -1,0 +1,46 @@
+// Blocking waits on one link, which cost next to nothing if the peer is in step.
+#pragma once
+
+#include "sccl/core/signature.h"
+#include "sccl/dfx/verdict.h"
+#include "sccl/engine/host/activity.h"
+#include "sccl/transport/shm/mesh.h"
+
+namespace sccl::host {
+
+// False if the communicator fails first.
+inline bool AwaitRoom(shm::Mesh& mesh, shm::Link& link, const Blocker& blocker,
+                      shm::Protocol protocol) {
+  return link.CanSend(protocol) || Await(mesh, blocker, [&] { return link.CanSend(protocol); });
+}
+
+// The next message, expected to hold `bytes`, or null if it does not come within microseconds.
+[[gnu::always_inline]] inline const shm::Header* PollBriefly(const shm::Mesh& mesh,
+                                                             const shm::Link& link, size_t bytes) {
+  const shm::Header* header = link.Peek();
+  for (int spins = mesh.crowded() ? 0 : 256; header == nullptr && spins > 0; --spins) {
+    CpuRelax();
+    link.PollAnswer(bytes);
+    header = link.Peek();
+  }
+  return header;
+}
+
+// The next message, which must be signed `expected`. Null if the communicator fails.
+[[gnu::always_inline]] inline const shm::Header* AwaitMessage(shm::Mesh& mesh, shm::Link& link,
+                                                              const Blocker& blocker,
+                                                              const Signature& expected,
+                                                              size_t bytes) {
+  const shm::Header* header = PollBriefly(mesh, link, bytes);
+  if (header == nullptr) [[unlikely]] {
+    if (!Await(mesh, blocker, [&link] { return link.Peek() != nullptr; })) return nullptr;
+    header = link.Peek();
+  }
+  if (header->signature == expected) [[likely]] {
+    return header;
+  }
+  FailOnSignature(mesh.board(), blocker.peer, expected, header->signature).IgnoreError();
+  return nullptr;
+}
+
+}  // namespace sccl::host
