@@ -33,10 +33,13 @@ absl::Status Vanished(int rank) {
 
 }  // namespace
 
+std::string SocketNameOf(const std::string& meeting) {
+  return absl::StrCat("sccl-", geteuid(), "-", absl::Hex(std::hash<std::string>()(meeting)));
+}
+
 Rendezvous::Rendezvous(Options options)
     : options_(std::move(options)),
-      socket_name_(absl::StrCat("sccl-", geteuid(), "-",
-                                absl::Hex(std::hash<std::string>()(options_.meeting)))),
+      socket_name_(SocketNameOf(options_.meeting)),
       deadline_(Uptime() + options_.timeout),
       sockets_(options_.position.rank == 0 ? options_.position.size : 1) {}
 

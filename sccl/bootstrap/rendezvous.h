@@ -26,6 +26,9 @@ struct Contribution {
   std::vector<int> fds;  // Not owned.
 };
 
+// The abstract socket on which rank 0 listens.
+std::string SocketNameOf(const std::string& meeting);
+
 class Rendezvous {
  public:
   struct Options {

@@ -118,9 +118,9 @@ absl::Status CheckUnevenBlocks(const Call& call, Position position) {
   const Block sent = call.InputBlock(position.rank, position.rank);
   const Block received = call.OutputBlock(position.rank, position.rank);
   if (sent.count != received.count) {
-    return absl::InvalidArgumentError(absl::StrCat("rank ", position.rank, " sends itself ",
-                                                   sent.count, " elements but expects ",
-                                                   received.count));
+    return absl::InvalidArgumentError(
+        absl::StrFormat("recvcounts[%d] is %d; expected %d, which this rank sends itself",
+                        position.rank, received.count, sent.count));
   }
   const auto out_of_order = [](const Block& a, const Block& b) {
     return a.offset + a.count > b.offset;

@@ -17,21 +17,29 @@
 namespace sccl {
 namespace {
 
-// Adds to `interruption` the death of any of the parent's `ranks`. A rank may exit as soon as its
-// own part is done, so the others get a moment to finish theirs.
-std::function<absl::Status()> UnlessAnyDies(const Communicator& parent, std::vector<int> ranks,
-                                            std::function<absl::Status()> interruption) {
-  return [&board = parent.board(), ranks = std::move(ranks), interruption = std::move(interruption),
+// Adds to `interruption` that one of the parent's `ranks` has died, or has withdrawn from split
+// `number`. That may have been after its part was done, so the others get a moment to finish
+// theirs.
+std::function<absl::Status()> UnlessAnyIsLost(const Communicator& parent, uint64_t number,
+                                              std::vector<int> ranks,
+                                              std::function<absl::Status()> interruption) {
+  return [&board = parent.board(), number, ranks = std::move(ranks),
+          interruption = std::move(interruption), loss = absl::Status(),
           deadline = absl::InfiniteDuration()]() mutable {
-    const auto dead = std::ranges::find(ranks, Presence::kDied,
-                                        [&](int rank) { return board.entry(rank).presence(); });
-    if (dead != ranks.end()) deadline = std::min(deadline, Uptime() + absl::Milliseconds(500));
-    if (Uptime() >= deadline) return absl::AbortedError(DescribeDeparture(board.ReadAll(), *dead));
-    return interruption();
+    for (auto rank = ranks.begin(); loss.ok() && rank != ranks.end(); ++rank) {
+      const RankEntry& entry = board.entry(*rank);
+      loss = entry.presence() == Presence::kDied
+                 ? absl::AbortedError(DescribeDeparture(board.ReadAll(), *rank))
+                 : entry.Withdrawal(number);
+      if (!loss.ok()) deadline = Uptime() + absl::Milliseconds(500);
+    }
+    return Uptime() >= deadline ? loss : interruption();
   };
 }
 
+// `number` is the split's, or 0.
 absl::StatusOr<std::shared_ptr<Communicator>> CreateChild(const Communicator& parent,
+                                                          uint64_t number,
                                                           std::span<const int> ranks,
                                                           Blueprint child) {
   const auto self = std::ranges::find(ranks, parent.position().rank);
@@ -43,37 +51,48 @@ absl::StatusOr<std::shared_ptr<Communicator>> CreateChild(const Communicator& pa
   child.parent_rank = *self;
   child.crowded = parent.wiring().crowded;
   child.interruption =
-      UnlessAnyDies(parent, {ranks.begin(), ranks.end()}, std::move(child.interruption));
+      UnlessAnyIsLost(parent, number, {ranks.begin(), ranks.end()}, std::move(child.interruption));
   return Communicator::Create(std::move(child));
+}
+
+// The parent's ranks that have this rank's colour, in their new order.
+absl::StatusOr<std::vector<int>> FindFellows(const Communicator& parent, uint64_t number, int color,
+                                             int key, const Blueprint& child) {
+  std::vector<int> everyone(parent.position().size);
+  std::iota(everyone.begin(), everyone.end(), 0);
+  Rendezvous rendezvous({absl::StrCat("split ", number, " of ", parent.wiring().id),
+                         parent.position(),
+                         child.settings.value_or(parent.settings()).connect_timeout,
+                         UnlessAnyIsLost(parent, number, everyone, child.interruption)});
+  absl::StatusOr<Contribution> choice = Contribution{absl::StrCat(color, " ", key), {}};
+  if (!child.settings.ok()) choice = child.settings.status();
+  SCCL_ASSIGN_OR_RETURN(const std::vector<Packet> choices, rendezvous.Exchange(choice));
+
+  std::vector<int> keys(choices.size());
+  std::vector<int> fellows;
+  for (const int rank : everyone) {
+    const std::pair<std::string, std::string> words = absl::StrSplit(choices[rank].bytes, ' ');
+    if (color != kNoColor && words.first == absl::StrCat(color) &&
+        absl::SimpleAtoi(words.second, &keys[rank])) {
+      fellows.push_back(rank);
+    }
+  }
+  std::ranges::stable_sort(fellows, {}, [&](int rank) { return keys[rank]; });
+  return fellows;
 }
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Communicator>> Split(const Communicator& parent, uint64_t number,
                                                     int color, int key, Blueprint child) {
-  std::vector<int> everyone(parent.position().size);
-  std::iota(everyone.begin(), everyone.end(), 0);
-  Rendezvous rendezvous({absl::StrCat("split ", number, " of ", parent.wiring().id),
-                         parent.position(),
-                         child.settings.value_or(parent.settings()).connect_timeout,
-                         UnlessAnyDies(parent, everyone, child.interruption)});
-  absl::StatusOr<Contribution> choice = Contribution{absl::StrCat(color, " ", key), {}};
-  if (!child.settings.ok()) choice = child.settings.status();
-  SCCL_ASSIGN_OR_RETURN(const std::vector<Packet> choices, rendezvous.Exchange(choice));
-  if (color == kNoColor) return nullptr;
-
-  std::vector<int> keys(choices.size());
-  std::vector<int> ranks;
-  for (const int rank : everyone) {
-    const std::pair<std::string, std::string> words = absl::StrSplit(choices[rank].bytes, ' ');
-    if (words.first == absl::StrCat(color) && absl::SimpleAtoi(words.second, &keys[rank]))
-      ranks.push_back(rank);
-  }
-  std::ranges::stable_sort(ranks, {}, [&](int rank) { return keys[rank]; });
   child.meeting = absl::StrCat("color ", color, " of split ", number);
   if (child.name.empty())
     child.name = absl::StrCat(parent.blueprint().name, "/split", number, ".", color);
-  return CreateChild(parent, ranks, std::move(child));
+  const absl::StatusOr<std::vector<int>> fellows = FindFellows(parent, number, color, key, child);
+  auto created =
+      fellows.ok() ? CreateChild(parent, number, *fellows, std::move(child)) : fellows.status();
+  if (!created.ok()) parent.board().own().Withdraw(number, created.status());
+  return created;
 }
 
 absl::StatusOr<std::shared_ptr<Communicator>> CreateFromRanks(const Communicator& parent,
@@ -81,7 +100,7 @@ absl::StatusOr<std::shared_ptr<Communicator>> CreateFromRanks(const Communicator
                                                               Blueprint child) {
   child.meeting = absl::StrCat("ranks ", absl::StrJoin(ranks, " "));
   if (child.name.empty()) child.name = absl::StrCat(parent.blueprint().name, "/subset");
-  return CreateChild(parent, ranks, std::move(child));
+  return CreateChild(parent, /*number=*/0, ranks, std::move(child));
 }
 
 absl::Status CheckRankList(std::span<const int> ranks, int parent_size) {

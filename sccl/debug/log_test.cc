@@ -237,7 +237,7 @@ TEST(LogFile, FailureWarnsOnceWithTheReasonAndUsesStandardError) {
   };
   for (const auto& [pattern, reason] : cases) {
     EXPECT_THAT(Writes({"SCCL_DEBUG_FILE=" + pattern}, LogSome),
-                ElementsAre(AllOf(HasSubstr("SCCL_DEBUG_FILE="), HasSubstr(reason)), Version(),
+                ElementsAre(Version(), AllOf(HasSubstr("SCCL_DEBUG_FILE="), HasSubstr(reason)),
                             Info("topo"), Warn("trouble")));
   }
 }

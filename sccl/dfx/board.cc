@@ -28,10 +28,23 @@ std::optional<absl::Duration> RankEntry::WaitingSince() const {
   return since == 0 ? std::nullopt : std::optional(absl::Nanoseconds(since));
 }
 
-void RankEntry::NoteRefusal(std::string_view reason) {
-  decltype(refusal_.Load()) text{};
-  reason.copy(text.data(), text.size() - 1);
-  refusal_.Store(text);
+RankEntry::Note RankEntry::NoteOf(std::string_view text) {
+  Note note{};
+  text.copy(note.data(), note.size() - 1);
+  return note;
+}
+
+void RankEntry::NoteRefusal(std::string_view reason) { refusal_.Store(NoteOf(reason)); }
+
+void RankEntry::Withdraw(uint64_t number, const absl::Status& cause) {
+  withdrawal_.Store(NoteOf(cause.message()));
+  withdrawal_code_ = cause.code();
+  withdrawn_from_ = number;
+}
+
+absl::Status RankEntry::Withdrawal(uint64_t number) const {
+  if (number == 0 || withdrawn_from_ != number) return absl::OkStatus();
+  return {withdrawal_code_, withdrawal_.Load().data()};
 }
 
 void RankEntry::Beat(int pid, absl::Duration now) {

@@ -67,6 +67,10 @@ class RankEntry {
   int waiting_for() const { return waiting_for_.load(std::memory_order_acquire); }
 
   void NoteRefusal(std::string_view reason);
+  // Why this rank gave up on split `number`, for when it cannot reach the others to tell them.
+  void Withdraw(uint64_t number, const absl::Status& cause);
+  absl::Status Withdrawal(uint64_t number) const;
+
   void Beat(int pid, absl::Duration now);
   RankState Read(absl::Duration now) const;
 
@@ -83,6 +87,9 @@ class RankEntry {
 
  private:
   friend class Board;
+
+  using Note = std::array<char, 256>;
+  static Note NoteOf(std::string_view text);
 
   alignas(kLinePairBytes) std::atomic<uint64_t> submitted_;
   std::atomic<uint64_t> head_;
@@ -102,7 +109,10 @@ class RankEntry {
   std::atomic<bool> failure_claimed_;
   absl::StatusCode failure_code_;
   std::array<char, 2048> failure_text_;
-  Posted<std::array<char, 256>> refusal_;
+  Posted<Note> refusal_;
+  std::atomic<uint64_t> withdrawn_from_;
+  std::atomic<absl::StatusCode> withdrawal_code_;
+  Posted<Note> withdrawal_;
 
   alignas(kLinePairBytes) std::array<Posted<CallRecord>, kHistory> history_;
 };

@@ -102,6 +102,9 @@ void Reduce(const Kernel& /*kernel*/, const Operands& operands) {
 
 using Run = decltype(Kernel::run);
 
+// Where the processor cannot, Highway's emulation turns a NaN into an infinity.
+constexpr bool kConvertsFloat16 = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX2;
+
 // Null where there is no one-pass loop. Types whose bits behave alike share one.
 template <class T>
 Run RunFor(ReduceOp op) {
@@ -117,7 +120,7 @@ Run RunFor(ReduceOp op) {
     if (op == kXor) return Reduce<std::make_unsigned_t<T>, kXor>;
     if (op == kMin) return Reduce<T, kMin>;
     if (op == kMax) return Reduce<T, kMax>;
-  } else if constexpr (sizeof(T) > 1) {
+  } else if constexpr (sizeof(T) > 1 && (kConvertsFloat16 || !std::is_same_v<T, Float16>)) {
     if (op == kSum) return Reduce<T, kSum>;
     if (op == kProd) return Reduce<T, kProd>;
     if (op == kMin) return Reduce<T, kMin>;

@@ -1,0 +1,15 @@
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <string_view>
+
+#include "sccl/bootstrap/notice.h"
+
+// Whatever is accepted names a rank that exists, and encodes back to the same bytes.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string_view bytes(reinterpret_cast<const char*>(data), size);
+  const auto notice = sccl::Notice::Decode(bytes);
+  if (notice && (notice->rank < 0 || notice->rank >= notice->size || notice->Encode() != bytes))
+    std::abort();
+  return 0;
+}

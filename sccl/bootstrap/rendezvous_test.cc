@@ -1,0 +1,68 @@
+#include "sccl/bootstrap/rendezvous.h"
+
+#include <future>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "sccl/os/local_socket.h"
+#include "sccl/os/process.h"
+
+namespace sccl {
+namespace {
+
+using ::testing::HasSubstr;
+
+class RendezvousTest : public ::testing::Test {
+ protected:
+  // The contributions, joined, or the error's text.
+  std::future<std::string> Start(Position position,
+                                 absl::Duration timeout = absl::Seconds(30)) const {
+    return std::async(std::launch::async, [=, this] {
+      const auto all = Rendezvous({meeting_, position, timeout, nullptr})
+                           .Exchange(Contribution{absl::StrCat(position.rank), {}});
+      if (!all.ok()) return std::string(all.status().message());
+      std::string joined;
+      for (const Packet& packet : *all) joined += packet.bytes;
+      return joined;
+    });
+  }
+
+  const std::string meeting_ = absl::StrCat(RandomWord());
+};
+
+TEST_F(RendezvousTest, DropsStraysWithoutDelayingRanks) {
+  auto leader = Start({0, 2});
+  std::vector<Fd> strays;
+  while (strays.size() < 40) {
+    if (Fd socket = *Connect(SocketNameOf(meeting_)); socket.valid())
+      strays.push_back(std::move(socket));
+  }
+  strays.pop_back();
+  ASSERT_TRUE(*SendPacket(strays[38], "abc", {}));
+  ASSERT_TRUE(*SendPacket(strays[37], "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", {}));
+  EXPECT_EQ(Start({1, 2}).get(), "01");
+  EXPECT_EQ(leader.get(), "01");
+}
+
+TEST_F(RendezvousTest, TellsEveryoneWhoIsMissingByTheEarliestDeadline) {
+  auto leader = Start({0, 4});
+  EXPECT_THAT(Start({2, 4}, absl::Seconds(1)).get(), HasSubstr("rank 1 and rank 3 never joined"));
+  EXPECT_THAT(leader.get(), HasSubstr("rank 1 and rank 3 never joined"));
+}
+
+TEST_F(RendezvousTest, NamesARankThatComesTwice) {
+  std::future<std::string> ranks[] = {Start({0, 3}), Start({1, 3}), Start({1, 3})};
+  for (auto& rank : ranks) EXPECT_THAT(rank.get(), HasSubstr("both claim to be rank 1"));
+}
+
+TEST_F(RendezvousTest, NamesARankWithAnotherSize) {
+  std::future<std::string> ranks[] = {Start({0, 2}), Start({4, 5})};
+  for (auto& rank : ranks)
+    EXPECT_THAT(rank.get(), HasSubstr("rank 4 expects 5 ranks but rank 0 expects 2"));
+}
+
+}  // namespace
+}  // namespace sccl

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <cfenv>
+#include <cstring>
+#include <random>
+#include <vector>
+
+#include "gtest/gtest.h"
+#include "sccl/kernels/copy.h"
+#include "sccl/kernels/float_mode.h"
+#include "sccl/kernels/reduce.h"
+#include "tests/support/reference.h"
+#include "tests/support/simd_targets.h"
+
+namespace sccl {
+namespace {
+
+using test::Bytes;
+
+constexpr std::byte kGuard{0xa5};
+
+// `data`, `shift` bytes into a run of guard bytes.
+Bytes Guarded(const Bytes& data, size_t shift) {
+  Bytes all(data.size() + 128, kGuard);
+  std::ranges::copy(data, all.begin() + static_cast<ptrdiff_t>(shift));
+  return all;
+}
+
+void CheckReduction(const std::vector<Bytes>& inputs, scclDataType_t type,
+                    scclDataType_t output_type, scclRedOp_t op, std::mt19937_64& random) {
+  const size_t size = test::BytesOf(type);
+  const Bytes factor_bytes = test::RandomElements(type, inputs.size(), random);
+  std::vector<const std::byte*> sources;
+  std::vector<uint64_t> factors(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    sources.push_back(inputs[i].data());
+    std::memcpy(&factors[i], &factor_bytes[i * size], size);
+  }
+  const Bytes expected = test::Reduce(inputs, type, output_type, op, factor_bytes);
+  const auto own_op =
+      static_cast<ReduceOp>(op >= 0 ? op : static_cast<int>(ReduceOp::kAnd) - 1 - op);
+  test::ForEachSimdTarget([&] {
+    const size_t shift = random() % 2 == 0 ? random() % 8 * 8 : random() % 64;
+    Bytes output(expected.size() + 128, kGuard);
+    const Hints hints{random() % 2 == 0, random() % 2 == 0 ? sources[0] : nullptr, sources[0]};
+    const StandardFloatMode mode;
+    FindReduceKernel(static_cast<DataType>(type), static_cast<DataType>(output_type),
+                     own_op)({sources.data(), static_cast<int>(sources.size()),
+                              inputs[0].size() / size, &output[shift], factors.data(), hints});
+    ASSERT_TRUE(output == Guarded(expected, shift))
+        << "type " << type << " to " << output_type << ", op " << op << ", " << inputs.size()
+        << " sources";
+  });
+}
+
+TEST(Reduce, MatchesTheReferenceForEveryTypeOperatorAndTarget) {
+  std::mt19937_64 random(1);
+  for (const scclDataType_t type : test::kAllTypes) {
+    for (const size_t sources : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 22, 35}) {
+      const size_t bytes = sources <= 3 ? 4200 + random() % 200 : random() % 300;
+      std::vector<Bytes> inputs(sources);
+      for (Bytes& input : inputs)
+        input = test::RandomElements(type, bytes / test::BytesOf(type), random);
+      for (const scclRedOp_t op : test::OperatorsOf(type)) {
+        for (const scclDataType_t output_type : test::OutputTypesOf(type, op)) {
+          CheckReduction(inputs, type, output_type, op, random);
+        }
+      }
+    }
+  }
+}
+
+TEST(Reduce, RoundsEverySixteenBitFloatRightly) {
+  std::mt19937_64 random(2);
+  for (const scclDataType_t type : {scclFloat16, scclBfloat16}) {
+    std::vector<Bytes> inputs = {Bytes(2 << 16), test::RandomElements(type, 1 << 16, random)};
+    for (size_t bits = 0; bits < 1 << 16; ++bits) std::memcpy(&inputs[0][2 * bits], &bits, 2);
+    for (const scclRedOp_t op : {scclSum, scclProd, scclAvg})
+      CheckReduction(inputs, type, type, op, random);
+  }
+}
+
+TEST(StandardFloatMode, LastsOnlyForItsScope) {
+  std::fesetround(FE_UPWARD);
+  volatile float tiny = 1e-20F;
+  {
+    const StandardFloatMode mode;
+    volatile float sum = 1 + tiny;
+    EXPECT_EQ(sum, 1);
+  }
+  volatile float sum = 1 + tiny;
+  std::fesetround(FE_TONEAREST);
+  EXPECT_GT(sum, 1);
+}
+
+TEST(Copier, CopiesExactlyItsRange) {
+  test::ForEachSimdTarget([] {
+    std::mt19937_64 random(3);
+    const Copier copy;
+    for (size_t bytes = 0; bytes < 40000; bytes += 1 + (bytes > 130 ? random() % bytes : 0)) {
+      const Bytes data = test::RandomElements(scclUint8, bytes, random);
+      for (const bool bypass_cache : {false, true}) {
+        const size_t shift = random() % 64;
+        Bytes output(bytes + 128, kGuard);
+        copy(&output[shift], data.data(), bytes,
+             {bypass_cache, random() % 2 == 0 ? data.data() : nullptr});
+        ASSERT_TRUE(output == Guarded(data, shift)) << bytes;
+      }
+    }
+  });
+}
+
+}  // namespace
+}  // namespace sccl

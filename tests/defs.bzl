@@ -1,0 +1,18 @@
+"""Tests that run jobs of several ranks through the public API."""
+
+load("//tools:cc.bzl", "sccl_test")
+
+def job_test(name, deps = [], sanitized_args = [], **kwargs):
+    """A test of NAME.cc. `sanitized_args` are flags that shorten it under a sanitizer."""
+    sccl_test(
+        name = name,
+        size = "medium",
+        srcs = [name + ".cc"],
+        args = select({
+            "//tools:is_sanitized": sanitized_args,
+            "//conditions:default": [],
+        }),
+        gtest_main = False,
+        deps = deps + ["//tests/support:job"],
+        **kwargs
+    )

@@ -1,0 +1,257 @@
+// Ranks that die, stop, leave, abort or never come.
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "tests/support/job.h"
+
+namespace sccl::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Each;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+constexpr size_t kLong = size_t{4} << 20;
+
+scclResult_t ReduceUntilError(const Rank& self, size_t count) {
+  const std::vector<float> input(count, 1);
+  std::vector<float> output(count);
+  scclResult_t result = scclSuccess;
+  while (result == scclSuccess) {
+    result =
+        scclAllReduce(input.data(), output.data(), count, scclFloat32, scclSum, self.comm, nullptr);
+  }
+  return result;
+}
+
+// Raises `signal` soon after this rank has begun a call.
+void RaiseInsideACall(const Rank& self, int signal) {
+  std::thread([&self, signal] {
+    for (scclCommInfo_t info{}; info.head == info.tail; usleep(100))
+      scclCommGetInfo(self.comm, &info);
+    usleep(5000);
+    kill(getpid(), signal);
+  }).detach();
+}
+
+scclResult_t PollUntilError(const Rank& self) {
+  scclResult_t error = scclSuccess;
+  while (scclCommGetAsyncError(self.comm, &error) == scclSuccess && error == scclSuccess)
+    usleep(1000);
+  return error;
+}
+
+TEST(Death, InALoopIsNamedOnEveryOtherRank) {
+  for (const char* protocol : {"SCCL_PROTO=staged", "SCCL_PROTO=single-copy"}) {
+    for (const int victim : {0, 1}) {
+      Job{.ranks = 3, .settings = {protocol}, .killed = {victim}}.Run([victim](Rank& self) {
+        self.Meet();
+        if (self.rank == victim) RaiseInsideACall(self, SIGKILL);
+        EXPECT_SCCL_ERROR(ReduceUntilError(self, kLong), scclRemoteError, self.comm,
+                          HasSubstr(absl::StrCat("world: rank ", victim, " died (process ")));
+        EXPECT_EQ(scclBarrier(self.comm, nullptr), scclRemoteError);
+      });
+    }
+  }
+}
+
+TEST(Death, IsSeenByPollingAndIsNotHiddenByAForkedChild) {
+  Job{.killed = {1}}.Run([](Rank& self) {
+    if (self.rank == 1 && fork() != 0) raise(SIGKILL);
+    if (self.rank == 1) {
+      self.Meet();
+      _exit(0);
+    }
+    EXPECT_SCCL_ERROR(PollUntilError(self), scclRemoteError, self.comm, HasSubstr("rank 1 died"));
+    self.Meet();
+  });
+}
+
+TEST(Death, AfterItsLastCallSpoilsNothing) {
+  Job{.killed = {0}}.Run([](Rank& self) {
+    std::vector<int> data(20000, self.rank == 0 ? 7 : 0);
+    if (self.rank == 1) PollUntilError(self);
+    ASSERT_SCCL(scclBcast(data.data(), 10000, scclInt32, 0, self.comm, nullptr));
+    if (self.rank == 0) {
+      scclSend(&data[10000], 10000, scclInt32, 1, self.comm, nullptr);
+      raise(SIGKILL);
+    }
+    ASSERT_SCCL(scclRecv(&data[10000], 10000, scclInt32, 0, self.comm, nullptr));
+    EXPECT_THAT(data, Each(7));
+    EXPECT_SCCL_ERROR(scclRecv(data.data(), 1, scclInt32, SCCL_ANY_SOURCE, self.comm, nullptr),
+                      scclRemoteError, self.comm, HasSubstr("rank 0 died"));
+  });
+}
+
+TEST(Departure, ByDestroyIsToldFromDeath) {
+  Job{.ranks = 3}.Run([](Rank& self) {
+    ASSERT_SCCL(scclBarrier(self.comm, nullptr));
+    self.Meet();
+    if (self.rank == 2) return;
+    EXPECT_SCCL_ERROR(
+        scclBarrier(self.comm, nullptr), scclRemoteError, self.comm,
+        HasSubstr("rank 2 destroyed the communicator after completing call 1, Barrier()"));
+  });
+}
+
+TEST(Timeout, NamesTheRankThatNeverCameAndItsRefusedCall) {
+  Job{.ranks = 4, .settings = {"SCCL_EXEC_TIMEOUT=2"}}.Run([](Rank& self) {
+    float data = 0;
+    for (int call = 1; call < 10; ++call)
+      ASSERT_SCCL(scclAllReduce(&data, &data, 1, scclFloat32, scclSum, self.comm, nullptr));
+    if (self.rank == 2) {
+      EXPECT_EQ(scclAllReduce(nullptr, &data, 1, scclFloat32, scclSum, self.comm, nullptr),
+                scclInvalidArgument);
+    }
+    EXPECT_SCCL_ERROR(
+        self.rank == 2 ? PollUntilError(self) : ReduceUntilError(self, 1), scclTimeout, self.comm,
+        AllOf(HasSubstr("timed out after 2s (SCCL_EXEC_TIMEOUT) in call 10, AllReduce"),
+              HasSubstr("rank 2 never made this call"), HasSubstr("after completing call 9"),
+              HasSubstr("sendbuff is null"), Not(HasSubstr("rank 0")), Not(HasSubstr("rank 1")),
+              Not(HasSubstr("rank 3"))));
+  });
+}
+
+TEST(Timeout, NamesTheRankThatIsStoppedInsideACall) {
+  Job{.ranks = 4, .settings = {"SCCL_EXEC_TIMEOUT=2"}, .killed = {2}}.Run([](Rank& self) {
+    int victim = getpid();
+    ASSERT_SCCL(scclBcast(&victim, 1, scclInt32, 2, self.comm, nullptr));
+    if (self.rank == 2) RaiseInsideACall(self, SIGSTOP);
+    EXPECT_SCCL_ERROR(ReduceUntilError(self, kLong), scclTimeout, self.comm,
+                      AllOf(HasSubstr("rank 2 is stopped"), Not(HasSubstr("rank 0")),
+                            Not(HasSubstr("rank 1")), Not(HasSubstr("rank 3"))));
+    if (self.rank == 0) kill(victim, SIGKILL);
+  });
+}
+
+TEST(Timeout, ShowsTwoRanksThatBothSendFirst) {
+  Job{.settings = {"SCCL_EXEC_TIMEOUT=1"}}.Run([](Rank& self) {
+    const std::vector<float> data(kLong);
+    self.Meet();
+    EXPECT_SCCL_ERROR(scclSend(data.data(), kLong, scclFloat32, 1 - self.rank, self.comm, nullptr),
+                      scclTimeout, self.comm,
+                      AllOf(HasSubstr("the waits form a cycle"),
+                            HasSubstr("rank 1 waits for rank 0 inside Send(")));
+  });
+}
+
+TEST(StallReport, IsLoggedByOneRankAndFailsNothing) {
+  Job{.ranks = 3, .settings = {"SCCL_STALL_REPORT=0.3"}}.Run([](Rank& self) {
+    self.Meet();
+    if (self.rank == 1) usleep(1500000);
+    ASSERT_SCCL(scclBarrier(self.comm, nullptr));
+    int reports = ::testing::Value(scclGetLastError(nullptr),
+                                   HasSubstr("in call 1, Barrier(): rank 1 never made this call"));
+    ASSERT_SCCL(scclAllReduce(&reports, &reports, 1, scclInt32, scclSum, self.comm, nullptr));
+    EXPECT_EQ(reports, 1);
+  });
+}
+
+TEST(Abort, FromAnotherThreadEndsTheWaitOnEveryRank) {
+  for (const RanksAs as : {RanksAs::kProcesses, RanksAs::kThreads}) {
+    Job{.ranks = 3, .as = as}.Run([](Rank& self) {
+      self.Meet();
+      std::jthread aborter;
+      if (self.rank == 0) {
+        aborter = std::jthread([comm = self.comm] {
+          for (scclCommInfo_t info{}; info.head == 0; usleep(1000)) scclCommGetInfo(comm, &info);
+          EXPECT_SCCL(scclCommAbort(comm));
+        });
+      }
+      EXPECT_SCCL_ERROR(self.rank == 2 ? PollUntilError(self) : ReduceUntilError(self, kLong),
+                        scclRemoteError, self.comm, HasSubstr("rank 0 aborted the communicator"));
+      if (self.rank != 0) return;
+      aborter.join();
+      EXPECT_SCCL_ERROR(scclBarrier(std::exchange(self.comm, nullptr), nullptr),
+                        scclInvalidArgument, nullptr, HasSubstr("has been aborted"));
+    });
+  }
+}
+
+TEST(Abort, TakesLoansBackBeforeTheirOwnerFreesThem) {
+  for (int delay = 0; delay < 10; ++delay) {
+    Job{.as = RanksAs::kThreads, .settings = {"SCCL_PROTO=single-copy"}}.Run([delay](Rank& self) {
+      self.Meet();
+      std::jthread aborter;
+      if (self.rank == 0) {
+        aborter = std::jthread([comm = self.comm, delay] {
+          for (scclCommInfo_t info{}; info.tail == 0; usleep(100)) scclCommGetInfo(comm, &info);
+          usleep(100 * delay);
+          scclCommAbort(comm);
+        });
+      }
+      EXPECT_NE(ReduceUntilError(self, kLong / 4), scclSuccess);  // Frees its buffers at once.
+      if (self.rank == 0) self.comm = nullptr;
+    });
+  }
+}
+
+TEST(Creation, NamesARankThatCannotAllocateAndCanBeRetried) {
+  Job{.ranks = 3, .join = false}.Run([](Rank& self) {
+    rlimit before{};
+    getrlimit(RLIMIT_FSIZE, &before);
+    const rlimit small{1 << 20, before.rlim_max};
+    if (self.rank == 0) setrlimit(RLIMIT_FSIZE, &small);
+    self.Meet();
+    EXPECT_SCCL_ERROR(self.Join(&self.comm), scclSystemError, nullptr,
+                      AllOf(HasSubstr("rank 0: shared memory needs "), HasSubstr("ulimit -f")));
+    setrlimit(RLIMIT_FSIZE, &before);
+    self.Meet();
+    ASSERT_SCCL(self.Join(&self.comm));
+    EXPECT_SCCL(scclBarrier(self.comm, nullptr));
+  });
+}
+
+TEST(Creation, NamesARankThatNeverStarts) {
+  for (const int absent : {0, 1}) {
+    Job{.ranks = 3, .settings = {"SCCL_CONNECT_TIMEOUT=1"}, .join = false}.Run(
+        [absent](Rank& self) {
+          self.Meet();
+          if (self.rank == absent) return;
+          EXPECT_SCCL_ERROR(self.Join(&self.comm), scclTimeout, nullptr,
+                            HasSubstr(absl::StrCat("rank ", absent, " never joined")));
+          EXPECT_EQ(self.comm, nullptr);
+        });
+  }
+}
+
+TEST(Creation, TellsEveryRankOfOneRanksSetting) {
+  Job{.ranks = 3, .join = false}.Run([](Rank& self) {
+    self.Meet();
+    EXPECT_SCCL_ERROR(
+        self.Join(&self.comm, {self.rank == 1 ? "SCCL_BUFFSIZE=lots" : "SCCL_BUFFSIZE=4"}),
+        scclInvalidArgument, nullptr,
+        AllOf(HasSubstr("rank 1: SCCL_BUFFSIZE=\"lots\""), HasSubstr("expected whole MiB")));
+    self.Meet();
+    EXPECT_SCCL_ERROR(
+        self.Join(&self.comm, {self.rank == 2 ? "SCCL_BUFFSIZE=8" : "SCCL_BUFFSIZE=4"}),
+        scclInvalidArgument, nullptr, HasSubstr("rank 0 has \"4\" and rank 2 has \"8\""));
+  });
+}
+
+TEST(Fork, AChildCannotUseOrDisturbItsParentsCommunicator) {
+  Job{}.Run([](Rank& self) {
+    const int child = fork();
+    if (child == 0) {
+      const bool refused = scclBarrier(self.comm, nullptr) == scclInvalidUsage;
+      _exit(refused && scclCommAbort(self.comm) == scclSuccess &&
+                    scclCommDestroy(self.comm) == scclSuccess
+                ? 0
+                : 1);
+    }
+    ExpectChildPasses(child);
+    EXPECT_SCCL(scclBarrier(self.comm, nullptr));
+  });
+}
+
+}  // namespace
+}  // namespace sccl::test

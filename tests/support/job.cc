@@ -1,0 +1,112 @@
+#include "tests/support/job.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <thread>
+
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "absl/strings/str_cat.h"
+
+ABSL_FLAG(uint64_t, seed, 1, "Seeds every random choice.");
+ABSL_FLAG(int, max_ranks, 9, "Tests that sweep the number of ranks stop here.");
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+namespace sccl::test {
+
+struct Shared {
+  std::atomic<int> arrivals;
+};
+
+namespace {
+
+void RunRank(const Job& job, Rank rank, const std::function<void(Rank&)>& body) {
+  SCOPED_TRACE(absl::StrCat("rank ", rank.rank, " of ", rank.size));
+  if (job.join) {
+    ASSERT_SCCL(rank.Join(&rank.comm, {}, job.device));
+  }
+  body(rank);
+  EXPECT_SCCL(scclCommDestroy(rank.comm));
+}
+
+}  // namespace
+
+scclResult_t Rank::Join(scclComm_t* result, std::vector<std::string> extra, int device) const {
+  // A broken test should say why well before its runner gives up on it.
+  extra.insert(extra.begin(), settings.begin(), settings.end());
+  std::vector<const char*> list = {"SCCL_EXEC_TIMEOUT=40", "SCCL_CONNECT_TIMEOUT=40"};
+  for (const std::string& setting : extra) list.push_back(setting.c_str());
+  list.push_back(nullptr);
+  scclConfig_t config = SCCL_CONFIG_INITIALIZER;
+  config.settings = list.data();
+  return scclCommInitRankConfig(result, size, id, rank, &config, device);
+}
+
+void Rank::Meet() const {
+  const int everyone = (shared->arrivals++ / size + 1) * size;
+  while (shared->arrivals < everyone) usleep(200);
+}
+
+void Job::Run(const std::function<void(Rank&)>& body) const {
+  void* const page =
+      mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  Rank next{0, ranks, {}, settings, nullptr, static_cast<Shared*>(page)};
+  ASSERT_SCCL(scclGetUniqueId(&next.id));
+  std::fflush(nullptr);
+  std::vector<std::thread> threads;
+  std::vector<int> pids;
+  for (; next.rank < ranks; ++next.rank) {
+    if (as == RanksAs::kThreads) {
+      threads.emplace_back(RunRank, *this, next, body);
+    } else if (pids.emplace_back(fork()) == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      RunRank(*this, next, body);
+      ExitChild();
+    }
+  }
+  for (std::thread& thread : threads) thread.join();
+  for (int rank = 0; rank < std::ssize(pids); ++rank) {
+    if (std::ranges::count(killed, rank) == 0) {
+      ExpectChildPasses(pids[rank]);
+      continue;
+    }
+    int status = 0;
+    waitpid(pids[rank], &status, 0);
+    EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+        << "rank " << rank << ": " << status;
+  }
+  munmap(page, sizeof(Shared));
+}
+
+void ExitChild() {
+  std::fflush(nullptr);
+#ifdef __SANITIZE_ADDRESS__
+  if (getpid() != 1) __lsan_do_leak_check();  // It needs a /proc of its own PID namespace.
+#endif
+  _exit(::testing::Test::HasFailure() ? 1 : 0);
+}
+
+void ExpectChildPasses(int pid) {
+  int status = -1;
+  ASSERT_EQ(waitpid(pid, &status, 0), pid);
+  EXPECT_EQ(status, 0) << "in process " << pid;
+}
+
+}  // namespace sccl::test
+
+int main(int argc, char** argv) {
+  ::testing::InitGoogleMock(&argc, argv);
+  absl::ParseCommandLine(argc, argv);
+  setenv("SCCL_DEBUG_SUBSYS", "", /*replace=*/0);
+  return RUN_ALL_TESTS();
+}

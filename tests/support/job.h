@@ -1,0 +1,65 @@
+// Runs a test's body on several ranks.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/flags/declare.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "sccl.h"
+
+ABSL_DECLARE_FLAG(uint64_t, seed);
+ABSL_DECLARE_FLAG(int, max_ranks);
+
+#define ASSERT_SCCL(call) ASSERT_EQ(call, scclSuccess) << scclGetLastError(nullptr)
+#define EXPECT_SCCL(call) EXPECT_EQ(call, scclSuccess) << scclGetLastError(nullptr)
+
+// Expects `call` to return `result`, and the last error of `comm` to match `text`.
+#define EXPECT_SCCL_ERROR(call, result, comm, text) \
+  do {                                              \
+    EXPECT_EQ(call, result);                        \
+    EXPECT_THAT(scclGetLastError(comm), text);      \
+  } while (false)
+
+namespace sccl::test {
+
+struct Rank {
+  // Creates this rank's communicator with the job's settings and then `extra` ones.
+  scclResult_t Join(scclComm_t* result, std::vector<std::string> extra = {},
+                    int device = SCCL_HOST) const;
+
+  // Waits for all ranks, without SCCL.
+  void Meet() const;
+
+  int rank;
+  int size;
+  scclUniqueId id;
+  std::vector<std::string> settings;
+  scclComm_t comm = nullptr;  // Destroyed after the body, unless the body sets it to null.
+  struct Shared* shared;
+};
+
+enum class RanksAs { kProcesses, kThreads };
+
+struct Job {
+  // Fails the test if an expectation fails on a rank, or if a process that is not listed in
+  // `killed` ends abnormally.
+  void Run(const std::function<void(Rank&)>& body) const;
+
+  int ranks = 2;
+  RanksAs as = RanksAs::kProcesses;
+  std::vector<std::string> settings = {};
+  bool join = true;  // Whether Rank::comm is created before the body.
+  int device = SCCL_HOST;
+  std::vector<int> killed = {};  // The ranks that must end by SIGKILL.
+};
+
+// Ends a forked child, with status 0 unless one of its expectations has failed.
+[[noreturn]] void ExitChild();
+
+// Waits for a child, and expects it to have exited with status 0.
+void ExpectChildPasses(int pid);
+
+}  // namespace sccl::test
