@@ -29,6 +29,7 @@ std::string Read(const std::string& path) {
 Outcome Shell(const std::string& script) {
   const std::string path = testing::TempDir() + "script";
   std::ofstream(path) << kPrelude << script << '\n';
+  // NOLINTNEXTLINE(bugprone-command-processor): these tests are shell scripts.
   const int status = std::system(("bash '" + path + "'").c_str());
   return {WEXITSTATUS(status), Read(path + ".out"), Read(path + ".err")};
 }

@@ -110,8 +110,9 @@ TEST(Arithmetic, BooleansAreOnlyEverZeroOrOne) {
     std::vector<uint8_t> all(27);
     ASSERT_SCCL(scclGather(own.data(), all.data(), 9, scclBool, 0, self.comm, nullptr));
     ASSERT_SCCL(scclBcast(all.data(), 27, scclBool, 0, self.comm, nullptr));
-    for (int rank = 0; rank < 3; ++rank)
+    for (int rank = 0; rank < 3; ++rank) {
       EXPECT_EQ(std::vector(&all[9 * rank], &all[9 * rank] + 9), pattern(rank));
+    }
   });
 }
 

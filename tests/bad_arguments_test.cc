@@ -140,6 +140,14 @@ TEST_F(BadArguments, UnevenBlocks) {
                  "recvcounts[0] is 2");
 }
 
+TEST_F(BadArguments, InPlaceOverABlockThatAnotherRankIsSent) {
+  const size_t counts[] = {4, 4};
+  const size_t shared[] = {0, 2};
+  EXPECT_REFUSED(
+      scclReduceScatterV(in_, counts, shared, in_, 4, scclFloat, scclSum, comm_, nullptr),
+      "cannot run in place");
+}
+
 TEST_F(BadArguments, Descriptor) {
   EXPECT_REFUSED(scclLaunch(nullptr, comm_, nullptr), "call is null");
   EXPECT_REFUSED(Launch(static_cast<scclOperation_t>(99), [](scclCall_t&) {}), "operation is 99");

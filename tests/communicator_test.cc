@@ -179,8 +179,9 @@ TEST(Lifetime, ThousandsOfSubgroupsFitAFewDescriptors) {
     const ptrdiff_t descriptors = Entries("/proc/self/fd");
     const ptrdiff_t threads = Entries("/proc/self/task");
     std::vector<scclComm_t> children(absl::GetFlag(FLAGS_subgroups));
-    for (scclComm_t& child : children)
+    for (scclComm_t& child : children) {
       ASSERT_SCCL(scclCommSplit(self.comm, 0, -self.rank, &child, nullptr));
+    }
     EXPECT_EQ(Entries("/proc/self/fd"), descriptors);
     EXPECT_EQ(Entries("/proc/self/task"), threads);
     for (size_t left = children.size() / 2; children.size() > left; children.pop_back()) {
@@ -256,6 +257,67 @@ TEST(Threads, OverlappingCallsOnOneCommunicatorAreRefused) {
       self.Meet();
     });
   }
+}
+
+TEST(Split, EndsWithTheParentsAbort) {
+  Job{}.Run([](Rank& self) {
+    self.Meet();
+    scclComm_t child = nullptr;
+    if (self.rank == 1) {
+      usleep(50000);
+      ASSERT_SCCL(scclCommAbort(std::exchange(self.comm, nullptr)));
+      return;
+    }
+    EXPECT_SCCL_ERROR(scclCommSplit(self.comm, 0, 0, &child, nullptr), scclRemoteError, self.comm,
+                      HasSubstr("rank 1 aborted"));
+  });
+}
+
+TEST(CreateFromRanks, TwiceInOneGroupPairsTheChildrenInOrder) {
+  Job{}.Run([](Rank& self) {
+    const int members[] = {0, 1};
+    scclComm_t children[2];
+    scclGroupStart();
+    for (scclComm_t& child : children)
+      ASSERT_SCCL(scclCommCreateFromRanks(self.comm, 2, members, &child, nullptr));
+    ASSERT_SCCL(scclGroupEnd());
+    for (const int i : {0, 1}) {
+      EXPECT_THAT(GatherAll(i, children[i]), ElementsAre(i, i));
+      EXPECT_SCCL(scclCommDestroy(children[i]));
+    }
+  });
+}
+
+TEST(NonBlocking, IsInheritedSoThatOneThreadCanSplitAllRanks) {
+  scclUniqueId id;
+  ASSERT_SCCL(scclGetUniqueId(&id));
+  scclConfig_t config = SCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  scclComm_t comms[2];
+  scclGroupStart();
+  for (const int rank : {0, 1})
+    scclCommInitRankConfig(&comms[rank], 2, id, rank, &config, SCCL_HOST);
+  ASSERT_EQ(scclGroupEnd(), scclInProgress);
+  for (scclComm_t comm : comms) ASSERT_SCCL(AwaitCreation(comm));
+  scclComm_t child = comms[0];
+  ASSERT_SCCL(scclCommSplit(comms[0], SCCL_SPLIT_NOCOLOR, 0, &child, nullptr));
+  EXPECT_EQ(child, nullptr);
+  ASSERT_EQ(scclCommSplit(comms[1], 0, 0, &child, nullptr), scclInProgress);
+  ASSERT_SCCL(AwaitCreation(child));
+  EXPECT_THAT(GatherAll(5, child), ElementsAre(5));
+  for (scclComm_t comm : {child, comms[0], comms[1]}) EXPECT_SCCL(scclCommDestroy(comm));
+}
+
+TEST(Lifetime, ARefusedCreationEndsTheOthersInItsGroup) {
+  scclUniqueId id;
+  ASSERT_SCCL(scclGetUniqueId(&id));
+  scclComm_t comms[2];
+  scclGroupStart();
+  for (const int rank : {0, 1})
+    scclCommInitRank(&comms[rank], 2, id, rank, rank == 0 ? SCCL_HOST : -5);
+  EXPECT_SCCL_ERROR(scclGroupEnd(), scclInvalidArgument, nullptr, HasSubstr("device is -5"));
+  EXPECT_EQ(AwaitCreation(comms[0]), scclRemoteError);
+  for (scclComm_t comm : comms) EXPECT_SCCL(scclCommDestroy(comm));
 }
 
 }  // namespace

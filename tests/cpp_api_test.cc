@@ -12,7 +12,7 @@ using ::testing::HasSubstr;
 
 #define ASSERT_OK(expression)                       \
   do {                                              \
-    const Status checked = (expression);            \
+    const Status& checked = (expression);           \
     ASSERT_TRUE(checked.ok()) << checked.message(); \
   } while (false)
 
@@ -25,7 +25,8 @@ TEST(CppApi, TakesTypesAndCountsFromRanges) {
     std::array<int16_t, 1> one{};
     std::vector<int16_t> out(2);
     std::vector<int16_t> four(4);
-    const auto by_rank = [&](std::vector<int16_t> first, std::vector<int16_t> second) {
+    const auto by_rank = [&](const std::vector<int16_t>& first,
+                             const std::vector<int16_t>& second) {
       return self.rank == 0 ? first : second;
     };
 
@@ -65,6 +66,8 @@ TEST(CppApi, GivesTheDiagnosisAsTheMessage) {
   EXPECT_EQ(misfit.code(), scclInvalidArgument);
   EXPECT_THAT(misfit.message(), HasSubstr("the input has 3 elements"));
   EXPECT_THAT(comm->Broadcast(two, 1).message(), HasSubstr("root is 1; expected 0 to 0"));
+  EXPECT_THAT(Group([&] { EXPECT_FALSE(comm->AllReduce(three, two).ok()); }).message(),
+              HasSubstr("the input has 3 elements"));
   EXPECT_TRUE(comm->AsyncError().ok());
 }
 

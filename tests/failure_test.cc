@@ -36,8 +36,9 @@ scclResult_t ReduceUntilError(const Rank& self, size_t count) {
 // Raises `signal` soon after this rank has begun a call.
 void RaiseInsideACall(const Rank& self, int signal) {
   std::thread([&self, signal] {
-    for (scclCommInfo_t info{}; info.head == info.tail; usleep(100))
+    for (scclCommInfo_t info{}; info.head == info.tail; usleep(100)) {
       scclCommGetInfo(self.comm, &info);
+    }
     usleep(5000);
     kill(getpid(), signal);
   }).detach();
@@ -45,8 +46,9 @@ void RaiseInsideACall(const Rank& self, int signal) {
 
 scclResult_t PollUntilError(const Rank& self) {
   scclResult_t error = scclSuccess;
-  while (scclCommGetAsyncError(self.comm, &error) == scclSuccess && error == scclSuccess)
+  while (scclCommGetAsyncError(self.comm, &error) == scclSuccess && error == scclSuccess) {
     usleep(1000);
+  }
   return error;
 }
 
@@ -97,17 +99,17 @@ TEST(Departure, ByDestroyIsToldFromDeath) {
     ASSERT_SCCL(scclBarrier(self.comm, nullptr));
     self.Meet();
     if (self.rank == 2) return;
-    EXPECT_SCCL_ERROR(
-        scclBarrier(self.comm, nullptr), scclRemoteError, self.comm,
-        HasSubstr("rank 2 destroyed the communicator after completing call 1, Barrier()"));
+    EXPECT_SCCL_ERROR(scclBarrier(self.comm, nullptr), scclRemoteError, self.comm,
+                      HasSubstr("rank 2 left the communicator after completing call 1, Barrier()"));
   });
 }
 
 TEST(Timeout, NamesTheRankThatNeverCameAndItsRefusedCall) {
   Job{.ranks = 4, .settings = {"SCCL_EXEC_TIMEOUT=2"}}.Run([](Rank& self) {
     float data = 0;
-    for (int call = 1; call < 10; ++call)
+    for (int call = 1; call < 10; ++call) {
       ASSERT_SCCL(scclAllReduce(&data, &data, 1, scclFloat32, scclSum, self.comm, nullptr));
+    }
     if (self.rank == 2) {
       EXPECT_EQ(scclAllReduce(nullptr, &data, 1, scclFloat32, scclSum, self.comm, nullptr),
                 scclInvalidArgument);
@@ -250,6 +252,64 @@ TEST(Fork, AChildCannotUseOrDisturbItsParentsCommunicator) {
     }
     ExpectChildPasses(child);
     EXPECT_SCCL(scclBarrier(self.comm, nullptr));
+  });
+}
+
+TEST(Departure, OfAPeerWhosePartIsDoneFailsNobody) {
+  Job{.ranks = 3, .settings = {"SCCL_PROTO=single-copy"}}.Run([](Rank& self) {
+    std::vector<int> data(30000, self.rank == 0 ? 7 : 0);
+    self.Meet();
+    usleep(20000 * self.rank);  // The root sleeps on rank 1's loan, and then on rank 2's.
+    ASSERT_SCCL(
+        scclBroadcast(data.data(), data.data(), data.size(), scclInt32, 0, self.comm, nullptr));
+    EXPECT_THAT(data, Each(7));
+  });
+}
+
+TEST(Departure, WithMessagesUnreceivedIsReportedToTheirSenders) {
+  Job{}.Run([](Rank& self) {
+    const int data = 1;
+    ASSERT_SCCL(scclSend(&data, 1, scclInt32, 1 - self.rank, self.comm, nullptr));
+    EXPECT_SCCL_ERROR(scclCommDestroy(std::exchange(self.comm, nullptr)), scclRemoteError, nullptr,
+                      HasSubstr(absl::StrCat("was never received: rank ", 1 - self.rank, " left")));
+  });
+}
+
+TEST(Timeout, DoesNotCountTimeInWhichTheWholeJobWasSuspended) {
+  Job{.settings = {"SCCL_EXEC_TIMEOUT=1"}}.Run([](Rank& self) {
+    int waiter = getpid();
+    ASSERT_SCCL(scclAllReduce(&waiter, &waiter, 1, scclInt32, scclSum, self.comm, nullptr));
+    if (self.rank == 1) {
+      waiter -= getpid();
+      usleep(50000);
+      kill(waiter, SIGSTOP);
+      usleep(1500000);
+      kill(waiter, SIGCONT);
+      usleep(100000);
+    }
+    EXPECT_SCCL(scclBarrier(self.comm, nullptr));
+  });
+}
+
+TEST(Fork, DuringCreationDoesNotKeepTheMeetingsName) {
+  Job{.join = false}.Run([](Rank& self) {
+    scclComm_t first = nullptr;
+    int child = 0;
+    if (self.rank == 1) self.Meet();
+    scclGroupStart();
+    ASSERT_SCCL(self.Join(&first));
+    if (self.rank == 0) {
+      usleep(50000);
+      child = fork();
+      if (child == 0) pause();
+      self.Meet();
+    }
+    EXPECT_SCCL(scclGroupEnd());
+    EXPECT_SCCL(self.Join(&self.comm));
+    EXPECT_SCCL(scclCommDestroy(first));
+    if (child == 0) return;
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
   });
 }
 

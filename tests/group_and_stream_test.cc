@@ -32,8 +32,7 @@ TEST(Group, LetsOneThreadDriveAllRanks) {
   scclComm_t comms[3];
   ASSERT_SCCL(scclCommInitAll(comms, 3, devices));
   for (const size_t count : {1, 500000}) {
-    std::vector<std::vector<int>> data;
-    for (int rank = 0; rank < 3; ++rank) data.emplace_back(count, rank + 1);
+    std::vector<int> data[] = {std::vector(count, 1), std::vector(count, 2), std::vector(count, 3)};
     scclGroupStart();
     scclGroupStart();
     for (int rank = 0; rank < 3; ++rank) EXPECT_SCCL(Sum(data[rank], comms[rank]));
@@ -223,6 +222,29 @@ TEST(Tiles, TravelBeforeTheNextIsMadeAndTimeOutIfItNeverIs) {
     EXPECT_EQ(data[0], 8);
     scclPlanDestroy(plan);
     EXPECT_SCCL(scclCommAbort(std::exchange(self.comm, nullptr)));
+  });
+}
+
+TEST(Stream, LetsCallbacksChainButNotWait) {
+  Job{.ranks = 1}.Run([](Rank& self) {
+    struct Chain {
+      static void Next(scclResult_t /*result*/, void* user) {
+        Chain& chain = *static_cast<Chain*>(user);
+        if (++chain.length == 5) return;
+        usleep(1000);
+        EXPECT_SCCL(scclBarrier(chain.comm, chain.stream));
+        EXPECT_EQ(scclBarrier(chain.comm, nullptr), scclInvalidUsage);
+        EXPECT_EQ(scclCommDestroy(chain.comm), scclInvalidUsage);
+        EXPECT_SCCL(scclStreamAddCallback(chain.stream, Next, user));
+      }
+      scclComm_t comm;
+      scclStream_t stream = nullptr;
+      int length = 0;
+    } chain{self.comm};
+    ASSERT_SCCL(scclStreamCreate(&chain.stream));
+    ASSERT_SCCL(scclStreamAddCallback(chain.stream, Chain::Next, &chain));
+    EXPECT_SCCL(scclStreamDestroy(chain.stream));
+    EXPECT_EQ(chain.length, 5);
   });
 }
 

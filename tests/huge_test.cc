@@ -35,8 +35,9 @@ TEST(Huge, EveryByteIsRight) {
     const auto data = std::make_unique_for_overwrite<uint8_t[]>(kCount);
     for (const char* protocol : {"SCCL_PROTO=staged", "SCCL_PROTO=single-copy"}) {
       const std::vector<uint8_t> pattern = Pattern(1 - self.rank);
-      for (size_t at = 0; at < kCount; at += kPeriod)
+      for (size_t at = 0; at < kCount; at += kPeriod) {
         std::memcpy(&data[at], pattern.data(), std::min(kPeriod, kCount - at));
+      }
       scclComm_t comm = nullptr;
       ASSERT_SCCL(self.Join(&comm, {protocol}));
       ASSERT_SCCL(scclBcast(data.get(), kCount, scclUint8, 0, comm, nullptr));

@@ -230,7 +230,7 @@ TEST(Cleanup, JobsKilledAtAnyMomentLeaveNothingBehind) {
         bool ok = self.Join(&self.comm) == scclSuccess;
         do {
           ok = ok && scclBarrier(self.comm, nullptr) == scclSuccess;
-        } while (round < 50);
+        } while (ok && round < 50);
         _exit(ok && scclCommDestroy(self.comm) == scclSuccess ? 0 : 1);
       }
       if (round == 50) {

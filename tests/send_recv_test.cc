@@ -65,8 +65,9 @@ TEST(SendRecv, RandomGroupsDeliverEveryMessage) {
         Job{.ranks = ranks, .as = as, .settings = {setting}}.Run([seed = ++seed](Rank& self) {
           std::mt19937_64 shared(seed);
           std::mt19937_64 own(seed * 10 + self.rank);
-          for (int group = 0; group < 60 && !::testing::Test::HasFailure(); ++group)
+          for (int group = 0; group < 60 && !::testing::Test::HasFailure(); ++group) {
             ExchangeRandomMessages(self, shared, own);
+          }
         });
       }
     }
@@ -161,6 +162,22 @@ TEST(SendRecv, EarlyMessagesAreBounded) {
     }
     EXPECT_SCCL_ERROR(result, scclInvalidUsage, self.comm,
                       HasSubstr("rank 0 has sent rank 1 more than"));
+  });
+}
+
+TEST(SendRecv, AGroupOfManySendsDoesNotFloodAPeerThatIsSending) {
+  Job{}.Run([](Rank& self) {
+    constexpr size_t kPart = 512 << 10;
+    std::vector<char> parts(40 * kPart, self.rank == 1 ? 'p' : 0);
+    std::vector<char> reply(2 * kPart, self.rank == 0 ? 'r' : 0);
+    std::vector<scclSendRecvItem_t> items = {
+        {1 - self.rank, reply.data(), reply.size(), scclChar, 1 - self.rank, 0}};
+    for (size_t at = 0; at < parts.size(); at += kPart)
+      items.push_back({self.rank, &parts[at], kPart, scclChar, 1 - self.rank, 0});
+    const size_t at_once = self.rank == 0 ? 1 : items.size();
+    for (size_t i = 0; i < items.size(); i += at_once)
+      ASSERT_SCCL(scclBatchSendRecv(&items[i], at_once, self.comm, nullptr));
+    EXPECT_EQ(std::ranges::count(parts, 'p') + std::ranges::count(reply, 'r'), 42 * kPart);
   });
 }
 

@@ -105,6 +105,7 @@ void Serve(const Arguments& arguments) {
   char word[32];
   size_t count;
   int calls;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the driver writes these.
   while (std::fscanf(commands, "%31s %zu %d", word, &count, &calls) == 3) {
     const std::string command = word;
     if (command == "memory") {

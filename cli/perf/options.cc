@@ -49,7 +49,7 @@ struct Given {
 
 // Takes one of `choices`, by the library's name or by nccl-tests', or all of them.
 template <typename T>
-Setter OneOrAll(std::vector<T>* target, std::vector<T> choices) {
+Setter OneOrAll(std::vector<T>* target, const std::vector<T>& choices) {
   return [=](std::string_view text) {
     *target = choices;
     if (text == "all") return absl::OkStatus();

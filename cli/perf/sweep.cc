@@ -47,7 +47,7 @@ class Sweep {
     for (int cycle = 0; cycle < options_.cycles; ++cycle) {
       for (const Case& what : options_.cases) {
         const uint64_t rows_before = rows_;
-        const absl::Status status = RunCase(what);
+        absl::Status status = RunCase(what);
         if (status.ok()) continue;
         // A refused call touches nothing, and every rank's is refused alike.
         if (!absl::IsInvalidArgument(status) || !options_.several_pairs || rows_ != rows_before) {

@@ -98,8 +98,9 @@ TEST(Schedules, UseEachInputOnceAndInRankOrder) {
                                         .operation = operation,
                                         .root = info.rooted() ? ranks / 2 : 0}};
           const auto outputs = Simulate(*algorithm, call, ranks);
-          for (int rank = 0; rank < ranks; ++rank)
+          for (int rank = 0; rank < ranks; ++rank) {
             ASSERT_TRUE(outputs[rank] == Expected(call, rank, ranks)) << rank;
+          }
         }
       }
     }

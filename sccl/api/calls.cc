@@ -105,8 +105,7 @@ scclResult_t scclCallDescribe(const scclCall_t* call, scclComm_t comm, const cha
     if (text == nullptr) return api::NullArgument("text");
     sccl::Call translated;
     SCCL_RETURN_IF_ERROR(api::Translate(call, *comm, translated));
-    thread_local std::string description;
-    *text = (description = translated.Describe()).c_str();
+    *text = api::KeepText<scclCall_t>(translated.Describe());
     return absl::OkStatus();
   }());
 }
@@ -234,8 +233,9 @@ scclResult_t scclRecvTagged(void* recvbuff, size_t count, scclDataType_t datatyp
 
 scclResult_t scclBatchSendRecv(const scclSendRecvItem_t* items, size_t nitems, scclComm_t comm,
                                scclStream_t stream) {
-  if (items == nullptr && nitems != 0)
+  if (items == nullptr && nitems != 0) {
     return api::ReportCallError(__func__, comm, api::NullArgument("items"));
+  }
   scclGroupStart();
   scclResult_t result = scclSuccess;
   for (size_t i = 0; i < nitems && result == scclSuccess; ++i) {

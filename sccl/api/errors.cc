@@ -6,6 +6,22 @@
 #include "sccl/debug/log.h"
 
 namespace sccl::api {
+namespace {
+
+// A failure reads the same on all ranks, and from whichever call meets it.
+std::string DescribeFailure(const Communicator& communicator) {
+  return absl::StrCat(communicator.blueprint().name, ": ",
+                      communicator.board().failure().message());
+}
+
+std::string LastErrorOf(scclComm_t handle) {
+  if (handle == nullptr || handle->inherited()) return LastError();
+  const auto communicator = handle->Observe();
+  return communicator.ok() && (*communicator)->board().failed() ? DescribeFailure(**communicator)
+                                                                : handle->last_error();
+}
+
+}  // namespace
 
 scclResult_t ResultOf(const absl::Status& status) {
   switch (status.code()) {
@@ -34,11 +50,9 @@ scclResult_t ReportError(std::string_view where, scclComm_t handle, const absl::
   bool is_news = true;
   if (handle != nullptr && !handle->inherited()) {
     if (const auto communicator = handle->Observe(); communicator.ok()) {
-      // A failure reads the same on all ranks, and from whichever call meets it.
       const Board& board = (*communicator)->board();
       if (absl::IsInvalidArgument(status)) board.own().NoteRefusal(text);
-      if (status == board.failure())
-        text = absl::StrCat((*communicator)->blueprint().name, ": ", status.message());
+      if (status == board.failure()) text = DescribeFailure(**communicator);
     }
     is_news = handle->NoteError(text) || absl::IsInvalidArgument(status);
   }
@@ -82,13 +96,5 @@ const char* scclGetErrorString(scclResult_t result) {
 }
 
 const char* scclGetLastError(scclComm_t comm) {
-  thread_local std::string text;
-  if (comm == nullptr || comm->inherited()) return (text = sccl::LastError()).c_str();
-  text = comm->last_error();
-  if (const auto communicator = comm->Observe(); communicator.ok()) {
-    if (const absl::Status failure = (*communicator)->board().failure(); !failure.ok()) {
-      text = absl::StrCat((*communicator)->blueprint().name, ": ", failure.message());
-    }
-  }
-  return text.c_str();
+  return sccl::api::KeepText<scclResult_t>(sccl::api::LastErrorOf(comm));
 }

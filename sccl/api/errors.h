@@ -1,11 +1,14 @@
 // Turns statuses into the C API's results, and keeps their text.
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "sccl/api/sccl.h"
+#include "sccl/os/process.h"
 
 namespace sccl::api {
 
@@ -17,6 +20,15 @@ scclResult_t ReportError(std::string_view where, scclComm_t handle, const absl::
 
 inline scclResult_t Report(std::string_view where, scclComm_t handle, const absl::Status& status) {
   return status.ok() ? scclSuccess : ReportError(where, handle, status);
+}
+
+// Keeps `text` until this thread next calls this with the same `Purpose`, which may be any type.
+template <class Purpose>
+const char* KeepText(std::string text) {
+  struct Kept {
+    std::string text;
+  };
+  return (PerThread<Kept>().text = std::move(text)).c_str();
 }
 
 absl::Status NullArgument(std::string_view name);

@@ -14,8 +14,7 @@ constexpr std::string_view kEnd = "scclGroupEnd";
 }  // namespace
 
 void Group::Start() {
-  thread_local Group group;
-  open_group = &group;
+  open_group = &PerThread<Group>();
   ++open_group->depth_;
 }
 
@@ -38,18 +37,30 @@ Request& Group::Add(scclComm_t handle) {
 }
 
 scclResult_t Group::Finish() {
-  for (const auto& [handle, result] : creations_) {
-    const absl::StatusOr<scclComm_t> created = FinishCreation(handle);
-    if (created.value_or(nullptr) == nullptr) *result = nullptr;
-    refusal_.Update(created.status());
+  const absl::Status refusal = std::exchange(refusal_, absl::OkStatus());
+  absl::Status status = creations_.empty() ? refusal : FinishCreations(refusal);
+  scclResult_t result = status.ok() ? SubmitRequests() : ReportError(kEnd, nullptr, status);
+  if (result == scclSuccess && !std::ranges::all_of(creations_, &Creation::blocking)) {
+    result = scclInProgress;
   }
-  const scclResult_t result =
-      refusal_.ok() ? SubmitRequests()
-                    : ReportError(kEnd, nullptr, std::exchange(refusal_, absl::OkStatus()));
   requests_.clear();
   parties_.clear();
   creations_.clear();
   return result;
+}
+
+absl::Status Group::FinishCreations(const absl::Status& refusal) {
+  for (const Creation& creation : creations_) {
+    if (!refusal.ok()) {
+      creation.handle->InterruptCreation();  // It may be waiting for the refused rank.
+    }
+  }
+  absl::Status status = refusal;
+  for (const Creation& creation : creations_) {
+    if (creation.blocking) status.Update(creation.handle->AwaitCreation());
+    if (creation.blocking && creation.hidden) creation.handle->Destroy().IgnoreError();
+  }
+  return status;
 }
 
 scclResult_t Group::SubmitRequests() {
@@ -69,18 +80,11 @@ scclResult_t Group::SubmitRequests() {
   return result;
 }
 
-absl::StatusOr<scclComm_t> FinishCreation(scclComm_t handle) {
-  const absl::Status status = handle->AwaitCreation();
-  if (handle->Observe().ok()) return handle;
-  handle->Destroy().IgnoreError();
-  SCCL_RETURN_IF_ERROR(status);
-  return nullptr;
-}
-
 scclResult_t ReportCallError(std::string_view where, scclComm_t handle,
                              const absl::Status& status) {
-  if (InGroup())
+  if (InGroup()) {
     open_group->NoteRefusal({status.code(), absl::StrCat(where, ": ", status.message())});
+  }
   return ReportError(where, handle, status);
 }
 
@@ -89,6 +93,13 @@ scclResult_t ReportCallError(std::string_view where, scclComm_t handle,
 scclResult_t scclGroupStart() {
   sccl::api::Group::Start();
   return scclSuccess;
+}
+
+scclResult_t scclGroupRefuse(const char* reason) {
+  namespace api = sccl::api;
+  return api::ReportCallError(
+      __func__, nullptr,
+      reason != nullptr ? absl::InvalidArgumentError(reason) : api::NullArgument("reason"));
 }
 
 scclResult_t scclGroupEnd() { return sccl::api::Group::End(); }

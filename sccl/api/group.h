@@ -17,6 +17,13 @@ namespace sccl::api {
 
 class Group {
  public:
+  // One that is running in the background.
+  struct Creation {
+    scclComm_t handle;
+    bool blocking;  // The group's end waits for it.
+    bool hidden;    // The caller got null, as a rank that is left out.
+  };
+
   static void Start();
   static scclResult_t End();
 
@@ -24,9 +31,7 @@ class Group {
   // call NoteRefusal.
   Request& Add(scclComm_t handle);
 
-  // A creation that is running in the background. If it fails or gives no communicator, the end of
-  // the group destroys the handle and sets `*result` to null.
-  void AddCreation(scclComm_t* result) { creations_.push_back({*result, result}); }
+  void AddCreation(const Creation& creation) { creations_.push_back(creation); }
 
   // A refused call makes the whole group's end fail, and none of its calls is made.
   void NoteRefusal(const absl::Status& status) { refusal_.Update(status); }
@@ -36,12 +41,9 @@ class Group {
     scclComm_t handle;
     uint64_t life;
   };
-  struct Creation {
-    scclComm_t handle;
-    scclComm_t* result;
-  };
 
   scclResult_t Finish();
+  absl::Status FinishCreations(const absl::Status& refusal);
   scclResult_t SubmitRequests();
 
   int depth_ = 0;
@@ -74,9 +76,5 @@ absl::Status Dispatch(scclComm_t handle, scclStream_t stream, Prepare prepare) {
 
 // As ReportError, for a call that may be in a group.
 scclResult_t ReportCallError(std::string_view where, scclComm_t handle, const absl::Status& status);
-
-// Waits for `handle`'s creation. Returns the handle, or destroys it and returns null if it has no
-// communicator.
-absl::StatusOr<scclComm_t> FinishCreation(scclComm_t handle);
 
 }  // namespace sccl::api

@@ -1,6 +1,7 @@
 #include "sccl/api/handle.h"
 
 #include <deque>
+#include <new>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -35,15 +36,21 @@ scclComm* scclComm::New() {
   const std::lock_guard lock(handle->mutex_);
   handle->creation_ = absl::OkStatus();
   handle->last_error_.clear();
-  handle->aborted_ = false;
+  handle->aborted_ = handle->interrupted_ = false;
   ++handle->life_;
   handle->state_ = State::kCreating;
   return handle;
 }
 
 void scclComm::Create(const Creator& creator) {
-  absl::StatusOr<std::shared_ptr<sccl::Communicator>> created = creator(
-      [this] { return aborted_ ? absl::AbortedError("creation was aborted") : absl::OkStatus(); });
+  absl::StatusOr<std::shared_ptr<sccl::Communicator>> created =
+      absl::UnavailableError("out of memory");
+  try {
+    created = creator([this] {
+      return interrupted_ ? absl::AbortedError("a rank aborted the creation") : absl::OkStatus();
+    });
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): `created` says so already.
+  }
   const std::lock_guard lock(mutex_);
   creation_ = created.status();
   communicator_ = std::move(created).value_or(nullptr);
@@ -54,8 +61,9 @@ void scclComm::CreateInBackground(Creator creator) {
   const std::lock_guard lock(creator_mutex_);
   absl::StatusOr<std::thread> thread =
       sccl::StartThread("sccl-create", [this, creator = std::move(creator)] { Create(creator); });
-  if (!thread.ok())
+  if (!thread.ok()) {
     return Create([&thread](const auto& /*interruption*/) { return thread.status(); });
+  }
   creator_ = *std::move(thread);
 }
 
@@ -113,6 +121,12 @@ bool scclComm::NoteError(const std::string& text) {
   return std::exchange(last_error_, text) != text;
 }
 
+void scclComm::Adopt(scclComm* errand) {
+  std::erase_if(errands_,
+                [](scclComm* earlier) { return !earlier->creating() && earlier->Destroy().ok(); });
+  errands_.push_back(errand);
+}
+
 absl::Status scclComm::Destroy() {
   if (inherited()) return absl::OkStatus();  // All of it is the parent's.
   AwaitCreation().IgnoreError();
@@ -121,6 +135,10 @@ absl::Status scclComm::Destroy() {
     return absl::OkStatus();
   }
   if (!TryUse()) return Refusal();
+  if (absl::Status refusal = communicator_->CheckMayFinalize(); !refusal.ok()) {
+    EndUse();
+    return refusal;
+  }
   absl::Status status = communicator_->Finalize();
   if (!status.ok() && last_error().ends_with(status.message())) status = absl::OkStatus();
   state_ = State::kRetired;
@@ -131,7 +149,7 @@ absl::Status scclComm::Destroy() {
 absl::Status scclComm::Abort() {
   if (inherited()) return absl::OkStatus();
   if (state_ == State::kRetired) return Refusal();
-  aborted_ = true;
+  aborted_ = interrupted_ = true;
   AwaitCreation().IgnoreError();
   if (const auto communicator = Observe(); communicator.ok()) (*communicator)->Abort();
   // A call on this communicator alone now ends at once. One in a group may wait for others, and by
@@ -157,6 +175,9 @@ void scclComm::Retire() {
   {
     const std::lock_guard lock(mutex_);
     communicator.swap(communicator_);
+  }
+  for (scclComm* errand : std::exchange(errands_, {})) {
+    (aborted_ ? errand->Abort() : errand->Destroy()).IgnoreError();
   }
   factors_ = {};
   spare_extras_ = {};

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
@@ -35,6 +36,7 @@ struct scclComm {
 
   void Create(const Creator& creator);
   void CreateInBackground(Creator creator);
+  void InterruptCreation() { interrupted_ = true; }
   // Waits for creation to end, and says how it went.
   absl::Status AwaitCreation();
 
@@ -61,6 +63,8 @@ struct scclComm {
   // For the handle's user.
   sccl::Communicator& communicator() const { return *communicator_; }
   absl::flat_hash_map<int, Factor>& factors() { return factors_; }
+  // Takes over the handle of a split that leaves this rank out, and that runs in the background.
+  void Adopt(scclComm* errand);
   sccl::CallExtras& spare_extras() { return spare_extras_; }
 
   // For any thread.
@@ -86,10 +90,13 @@ struct scclComm {
   std::atomic<State> state_{State::kRetired};
   const uint32_t fork_depth_ = sccl::ForkDepth();
   std::atomic<bool> aborted_{false};
+  std::atomic<bool> interrupted_{false};
   std::atomic<uint64_t> life_{0};
   std::shared_ptr<sccl::Communicator> communicator_;  // Changes under mutex_, and never in use.
   absl::flat_hash_map<int, Factor> factors_;
   sccl::CallExtras spare_extras_;  // Keeps its storage from call to call.
+
+  std::vector<scclComm*> errands_;
 
   mutable std::mutex mutex_;
   absl::Status creation_;

@@ -1,12 +1,13 @@
 // Creating and ending communicators.
 
-#include <cstring>
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
+#include "sccl/api/creation_order.h"
 #include "sccl/api/errors.h"
 #include "sccl/api/group.h"
 #include "sccl/api/handle.h"
@@ -21,61 +22,6 @@ namespace sccl::api {
 namespace {
 
 constexpr std::string_view kIdPrefix = "sccl-id-";
-constexpr size_t kMaxNameBytes = 128;
-
-struct Config {
-  bool blocking = true;
-  std::string name;
-  absl::StatusOr<Settings> settings;
-};
-
-// Without a `config`, a child keeps its `parent`'s settings.
-absl::StatusOr<Config> ReadConfig(const scclConfig_t* config, const Communicator* parent) {
-  if (config == nullptr)
-    return Config{true, "", parent != nullptr ? parent->settings() : LoadSettings()};
-  if (config->magic != SCCL_CONFIG_MAGIC || config->size != sizeof(scclConfig_t)) {
-    return BadArgument("config", "not initialised", "one that starts from SCCL_CONFIG_INITIALIZER");
-  }
-  if (config->blocking != SCCL_CONFIG_UNDEF_INT && config->blocking != 0 && config->blocking != 1) {
-    return BadArgument("config->blocking", config->blocking, "0 or 1");
-  }
-  const std::string name = config->commName != nullptr ? config->commName : "";
-  if (name.size() > kMaxNameBytes) {
-    return BadArgument("config->commName", "too long",
-                       absl::StrCat("at most ", kMaxNameBytes, " bytes"));
-  }
-  std::vector<std::string> overrides;
-  for (const char* const* item = config->settings; item != nullptr && *item != nullptr; ++item) {
-    overrides.emplace_back(*item);
-  }
-  return Config{config->blocking != 0, name, LoadSettings(overrides)};
-}
-
-using Maker = std::function<absl::StatusOr<std::shared_ptr<Communicator>>(Blueprint)>;
-
-// Runs `make` now, or in the background if the config or an open group asks for that.
-scclResult_t Create(std::string_view where, scclComm_t* result, Config config, Maker make) {
-  Blueprint blueprint;
-  blueprint.name = std::move(config.name);
-  blueprint.settings = std::move(config.settings);
-  scclComm::Creator creator = [blueprint, make = std::move(make)](auto interruption) {
-    Blueprint interruptible = blueprint;
-    interruptible.interruption = std::move(interruption);
-    return make(std::move(interruptible));
-  };
-  scclComm_t handle = scclComm::New();
-  if (config.blocking && !InGroup()) {
-    handle->Create(creator);
-    const absl::StatusOr<scclComm_t> created = FinishCreation(handle);
-    *result = created.value_or(nullptr);
-    return Report(where, nullptr, created.status());
-  }
-  *result = handle;
-  handle->CreateInBackground(std::move(creator));
-  if (!config.blocking) return scclInProgress;
-  open_group->AddCreation(result);
-  return scclSuccess;
-}
 
 absl::Status CheckPlace(Position position, int device) {
   if (position.size < 1 || position.size > kMaxRanks) {
@@ -93,7 +39,7 @@ scclResult_t CreateWorld(std::string_view where, scclComm_t* comm,
                          const scclConfig_t* config, int device) {
   if (comm == nullptr) return ReportCallError(where, nullptr, NullArgument("comm"));
   *comm = nullptr;
-  absl::StatusOr<Config> read = ReadConfig(config, nullptr);
+  absl::StatusOr<Blueprint> read = ReadConfig(config, nullptr);
   absl::Status status = meeting.status();
   status.Update(CheckPlace(position, device));
   status.Update(read.status());
@@ -102,15 +48,16 @@ scclResult_t CreateWorld(std::string_view where, scclComm_t* comm,
   if (const auto job = DetectJob(); job.ok() && *job && (*job)->launcher_pid != 0) {
     AllowReadsFromDescendantsOf((*job)->launcher_pid);
   }
-  return Create(where, comm, *std::move(read),
-                [meeting = *meeting, position, device](Blueprint blueprint) {
-                  blueprint.meeting = meeting;
-                  blueprint.position = position;
-                  blueprint.parent_rank = position.rank;
-                  blueprint.device = device;
-                  if (blueprint.name.empty()) blueprint.name = "world";
-                  return Communicator::Create(std::move(blueprint));
-                });
+  read->meeting = *meeting;
+  read->position = position;
+  read->parent_rank = position.rank;
+  read->device = device;
+  if (read->name.empty()) read->name = "world";
+  bool in_progress = false;
+  status = StartCreation(*std::move(read),
+                         {Communicator::Create, absl::StrCat(position.rank, " in ", *meeting)},
+                         comm, in_progress);
+  return in_progress ? scclInProgress : Report(where, nullptr, status);
 }
 
 absl::StatusOr<std::string> MeetingOf(const scclUniqueId& id) {
@@ -119,24 +66,25 @@ absl::StatusOr<std::string> MeetingOf(const scclUniqueId& id) {
   return BadArgument("commId", "not an id", "the bytes that scclGetUniqueId gave one rank");
 }
 
-// `plan` checks the arguments, given the parent, and returns what makes the child.
+// `plan` checks the arguments, given the parent, and returns the order: one with no `make` if this
+// rank has no part in it.
 template <class Plan>
 scclResult_t CreateChild(std::string_view where, scclComm_t comm, scclComm_t* newcomm,
                          const scclConfig_t* config, Plan plan) {
-  Config read;
-  Maker make;
+  const Use use(comm);
+  bool in_progress = false;
   const absl::Status status = [&] {
-    const Use use(comm);
     SCCL_RETURN_IF_ERROR(use.status());
     if (newcomm == nullptr) return NullArgument("newcomm");
     *newcomm = nullptr;
     SCCL_RETURN_IF_ERROR(comm->communicator().CheckOpen());
-    SCCL_ASSIGN_OR_RETURN(read, ReadConfig(config, &comm->communicator()));
-    SCCL_ASSIGN_OR_RETURN(make, plan(comm->communicator().shared_from_this()));
-    return absl::OkStatus();
+    SCCL_ASSIGN_OR_RETURN(Blueprint blueprint, ReadConfig(config, &comm->communicator()));
+    SCCL_ASSIGN_OR_RETURN(Order order, plan(comm->communicator().shared_from_this()));
+    return order.make ? StartCreation(std::move(blueprint), std::move(order), newcomm, in_progress)
+                      : absl::OkStatus();
   }();
   if (!status.ok()) return ReportCallError(where, comm, status);
-  return Create(where, newcomm, std::move(read), std::move(make));
+  return in_progress ? scclInProgress : scclSuccess;
 }
 
 }  // namespace
@@ -145,8 +93,9 @@ scclResult_t CreateChild(std::string_view where, scclComm_t comm, scclComm_t* ne
 namespace api = sccl::api;
 
 scclResult_t scclGetUniqueId(scclUniqueId* uniqueId) {
-  if (uniqueId == nullptr)
+  if (uniqueId == nullptr) {
     return api::ReportError(__func__, nullptr, api::NullArgument("uniqueId"));
+  }
   *uniqueId = {};
   absl::StrCat(api::kIdPrefix, absl::Hex(sccl::RandomWord()), absl::Hex(sccl::RandomWord()))
       .copy(uniqueId->internal, sizeof(uniqueId->internal));
@@ -167,21 +116,28 @@ scclResult_t scclCommInitAll(scclComm_t* comms, int ndev, const int* devlist) {
   const auto device = [devlist](int rank) { return devlist != nullptr ? devlist[rank] : rank; };
   absl::Status status =
       comms != nullptr ? api::CheckPlace({0, ndev}, 0) : api::NullArgument("comms");
-  for (int rank = 0; status.ok() && rank < ndev; ++rank)
+  for (int rank = 0; status.ok() && rank < ndev; ++rank) {
     status = api::CheckPlace({rank, ndev}, device(rank));
+  }
   if (!status.ok()) return api::ReportCallError(__func__, nullptr, status);
   scclUniqueId id;
   scclGetUniqueId(&id);
   scclGroupStart();
-  for (int rank = 0; rank < ndev; ++rank)
+  for (int rank = 0; rank < ndev; ++rank) {
     scclCommInitRank(&comms[rank], ndev, id, rank, device(rank));
-  return scclGroupEnd();
+  }
+  const scclResult_t result = scclGroupEnd();
+  for (int rank = 0; result != scclSuccess && rank < ndev; ++rank) {
+    scclCommDestroy(std::exchange(comms[rank], nullptr));
+  }
+  return result;
 }
 
 scclResult_t scclCommInitFromEnv(scclComm_t* comm, int device) {
   const absl::StatusOr<std::optional<sccl::Job>> detected = sccl::DetectJob();
-  if (!detected.ok())
+  if (!detected.ok()) {
     return api::CreateWorld(__func__, comm, detected.status(), {}, nullptr, device);
+  }
   const sccl::Job job =
       detected->value_or(sccl::Job{"", 0, 1, absl::StrCat(sccl::RandomWord()), 0});
   return api::CreateWorld(__func__, comm, absl::StrCat(job.launcher, " ", job.identity),
@@ -190,32 +146,38 @@ scclResult_t scclCommInitFromEnv(scclComm_t* comm, int device) {
 
 scclResult_t scclCommSplit(scclComm_t comm, int color, int key, scclComm_t* newcomm,
                            const scclConfig_t* config) {
-  return api::CreateChild(
-      __func__, comm, newcomm, config,
-      [&](const std::shared_ptr<sccl::Communicator>& parent) -> absl::StatusOr<api::Maker> {
-        if (color < SCCL_SPLIT_NOCOLOR)
-          return api::BadArgument("color", color, "0 or more, or SCCL_SPLIT_NOCOLOR");
-        return [parent, number = parent->NextSplit(), color, key](sccl::Blueprint child) {
-          return sccl::Split(*parent, number, color, key, std::move(child));
-        };
-      });
+  const auto plan =
+      [&](const std::shared_ptr<sccl::Communicator>& parent) -> absl::StatusOr<api::Order> {
+    if (color < SCCL_SPLIT_NOCOLOR) {
+      return api::BadArgument("color", color, "0 or more, or SCCL_SPLIT_NOCOLOR");
+    }
+    const auto make = [parent, number = parent->NextSplit(), color, key](sccl::Blueprint child) {
+      return sccl::Split(*parent, number, color, key, std::move(child));
+    };
+    return api::Order{.make = make, .left_out_of = color == SCCL_SPLIT_NOCOLOR ? comm : nullptr};
+  };
+  return api::CreateChild(__func__, comm, newcomm, config, plan);
 }
 
 scclResult_t scclCommCreateFromRanks(scclComm_t comm, int nranks, const int* ranks,
                                      scclComm_t* newcomm, const scclConfig_t* config) {
-  return api::CreateChild(
-      __func__, comm, newcomm, config,
-      [&](const std::shared_ptr<sccl::Communicator>& parent) -> absl::StatusOr<api::Maker> {
-        const int most = parent->position().size;
-        if (nranks < 1 || nranks > most)
-          return api::BadArgument("nranks", nranks, absl::StrCat("1 to ", most));
-        if (ranks == nullptr) return api::NullArgument("ranks");
-        const std::vector list(ranks, ranks + nranks);
-        SCCL_RETURN_IF_ERROR(sccl::CheckRankList(list, most));
-        return [parent, list](sccl::Blueprint child) {
-          return sccl::CreateFromRanks(*parent, list, std::move(child));
-        };
-      });
+  const auto plan =
+      [&](const std::shared_ptr<sccl::Communicator>& parent) -> absl::StatusOr<api::Order> {
+    const auto [self, most] = parent->position();
+    if (nranks < 1 || nranks > most) {
+      return api::BadArgument("nranks", nranks, absl::StrCat("1 to ", most));
+    }
+    if (ranks == nullptr) return api::NullArgument("ranks");
+    const std::vector list(ranks, ranks + nranks);
+    SCCL_RETURN_IF_ERROR(sccl::CheckRankList(list, most));
+    if (std::ranges::find(list, self) == list.end()) return api::Order{};
+    const auto make = [parent, list](sccl::Blueprint child) {
+      return sccl::CreateFromRanks(*parent, list, std::move(child));
+    };
+    return api::Order{
+        make, absl::StrCat(self, " in ", absl::StrJoin(list, " "), " of ", parent->wiring().id)};
+  };
+  return api::CreateChild(__func__, comm, newcomm, config, plan);
 }
 
 scclResult_t scclCommFinalize(scclComm_t comm) {

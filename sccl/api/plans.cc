@@ -47,8 +47,9 @@ absl::Status CheckScratch(const Request& request, size_t bytes) {
 template <class Launch>
 scclResult_t LaunchPlan(std::string_view where, scclPlan_t plan, Launch launch) {
   if (plan == nullptr) return ReportCallError(where, nullptr, NullArgument("plan"));
-  if (!plan->handle->TryUse(plan->life))
+  if (!plan->handle->TryUse(plan->life)) {
     return ReportCallError(where, nullptr, plan->handle->Refusal(plan->life));
+  }
   const absl::Status status = launch();
   const scclResult_t result =
       status.ok() ? scclSuccess : ReportCallError(where, plan->handle, status);

@@ -77,11 +77,10 @@ scclResult_t scclGetSetting(scclComm_t comm, int index, scclSetting_t* setting) 
       return api::BadArgument("index", index, absl::StrCat("0 to ", sccl::SettingCount() - 1));
     }
     SCCL_ASSIGN_OR_RETURN(const sccl::Settings settings, api::SettingsOf(comm));
-    thread_local sccl::SettingValue value;
-    thread_local std::string origin;
-    value = settings.values[index];
-    origin = sccl::OriginName(value.origin);
-    *setting = {value.name.c_str(), value.value.c_str(), origin.c_str()};
+    const sccl::SettingValue& value = sccl::PerThread<sccl::SettingValue>() =
+        settings.values[index];
+    *setting = {value.name.c_str(), value.value.c_str(),
+                api::KeepText<scclSetting_t>(std::string(sccl::OriginName(value.origin)))};
     return absl::OkStatus();
   }());
 }
@@ -96,8 +95,9 @@ scclResult_t scclCommGetAsyncError(scclComm_t comm, scclResult_t* asyncError) {
     return scclSuccess;
   }
   const auto communicator = comm->Observe();
-  if (!communicator.ok() && !comm->created_empty())
+  if (!communicator.ok() && !comm->created_empty()) {
     return api::ReportError(__func__, comm, communicator.status());
+  }
   *asyncError = api::Report(
       __func__, comm, communicator.ok() ? (*communicator)->AsyncError() : comm->AwaitCreation());
   return scclSuccess;

@@ -88,8 +88,9 @@ scclResult_t scclCommDeregister(scclComm_t comm, void* handle) {
   const api::Use use(comm);
   return api::Report(__func__, comm, [&] {
     SCCL_RETURN_IF_ERROR(use.status());
-    if (handle == nullptr || comm->communicator().registrations().Remove(handle))
+    if (handle == nullptr || comm->communicator().registrations().Remove(handle)) {
       return absl::OkStatus();
+    }
     return api::BadArgument("handle", absl::StrFormat("%p", handle),
                             "a live registration of this communicator");
   }());
@@ -100,8 +101,9 @@ scclResult_t scclRedOpCreatePreMulSum(scclRedOp_t* op, void* scalar, scclDataTyp
   const api::Use use(comm);
   return api::Report(__func__, comm, [&] {
     SCCL_RETURN_IF_ERROR(use.status());
-    if (op == nullptr || scalar == nullptr)
+    if (op == nullptr || scalar == nullptr) {
       return api::NullArgument(op == nullptr ? "op" : "scalar");
+    }
     SCCL_RETURN_IF_ERROR(api::CheckType("datatype", datatype));
     if (datatype == scclBool) return api::BadArgument("datatype", "bool", "a number type");
     scclComm::Factor factor{static_cast<sccl::DataType>(datatype), 0, nullptr};

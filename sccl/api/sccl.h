@@ -141,7 +141,8 @@ typedef struct {
 scclResult_t scclGetUniqueId(scclUniqueId* uniqueId);
 
 /* Returns once all ranks have joined, or after SCCL_CONNECT_TIMEOUT. Inside a group, creation runs
- * in the background until scclGroupEnd, so that one thread can create several ranks. */
+ * in the background until scclGroupEnd, so that one thread can create several ranks. If a
+ * creation fails in the background, its handle holds the error and must still be destroyed. */
 scclResult_t scclCommInitRank(scclComm_t* comm, int nranks, scclUniqueId commId, int rank,
                               int device);
 scclResult_t scclCommInitRankConfig(scclComm_t* comm, int nranks, scclUniqueId commId, int rank,
@@ -166,8 +167,8 @@ scclResult_t scclCommSplit(scclComm_t comm, int color, int key, scclComm_t* newc
 scclResult_t scclCommCreateFromRanks(scclComm_t comm, int nranks, const int* ranks,
                                      scclComm_t* newcomm, const scclConfig_t* config);
 
-/* Waits until this rank's calls are complete and its peers have accepted its part in every
- * collective. No call may follow but scclCommDestroy. */
+/* Waits until this rank's calls are complete and its peers have accepted all that it
+ * sent. No call may follow but scclCommDestroy. */
 scclResult_t scclCommFinalize(scclComm_t comm);
 
 /* Finalizes and frees. Returns an error that no earlier call has returned, and frees even so. */
@@ -300,6 +301,10 @@ scclResult_t scclBatchSendRecv(const scclSendRecvItem_t* items, size_t nitems, s
 /* Groups nest, per thread. The outermost end starts the calls, which progress together. */
 scclResult_t scclGroupStart(void);
 scclResult_t scclGroupEnd(void);
+
+/* If a call in a group is refused, the end makes none of its calls and returns the refusal. A
+ * wrapper that refuses a call itself says so with this, which returns scclInvalidArgument. */
+scclResult_t scclGroupRefuse(const char* reason);
 
 /* ---- Calls by descriptor -------------------------------------------------------------------- */
 

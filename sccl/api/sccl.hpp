@@ -86,8 +86,8 @@ template <class Void>
 struct Buffer {
   Buffer() = default;
   template <std::ranges::contiguous_range Range>
-  Buffer(
-      Range&& range)  // NOLINT(google-explicit-constructor,bugprone-forwarding-reference-overload)
+  // NOLINTNEXTLINE(google-explicit-constructor,bugprone-forwarding-reference-overload)
+  Buffer(Range&& range)
       : data(std::ranges::data(range)),
         count(std::ranges::size(range)),
         type(TypeOf<std::ranges::range_value_t<Range>>::value) {}
@@ -287,9 +287,10 @@ class Comm {
       return std::to_string(buffer.count) + " elements of scclDataType_t " +
              std::to_string(buffer.type);
     };
-    return {scclInvalidArgument,
-            operation + ": the input has " + describe(in) + " and the output " + describe(out) +
-                "; expected one type, and sizes that fit " + std::to_string(size()) + " ranks"};
+    const std::string reason = operation + ": the input has " + describe(in) + " and the output " +
+                               describe(out) + "; expected one type, and sizes that fit " +
+                               std::to_string(size()) + " ranks";
+    return {scclGroupRefuse(reason.c_str()), reason};
   }
 
   std::unique_ptr<scclComm, Destroyer> comm_;

@@ -104,8 +104,9 @@ absl::Status TranslateLabels(const scclCall_t& from, CallExtras& extras) {
       extras.algorithm,
       ParseAlgorithm("algorithm", {from.algorithm, strnlen(from.algorithm, kMaxLabelBytes)}));
   const auto operation = static_cast<Operation>(from.operation);
-  if (extras.algorithm.empty() || FindAlgorithm(extras.algorithm)->serves(operation))
+  if (extras.algorithm.empty() || FindAlgorithm(extras.algorithm)->serves(operation)) {
     return absl::OkStatus();
+  }
   return BadArgument("algorithm", extras.algorithm,
                      absl::StrCat("one that serves ", InfoOf(operation).name));
 }
@@ -137,8 +138,9 @@ absl::Status TranslateExtras(const scclCall_t& from, scclComm& handle, Call& cal
 }
 
 absl::Status CheckEngine(scclEngine_t engine, bool on_host) {
-  if (engine == scclEngineAuto || engine == (on_host ? scclEngineHost : scclEngineKernel))
+  if (engine == scclEngineAuto || engine == (on_host ? scclEngineHost : scclEngineKernel)) {
     return absl::OkStatus();
+  }
   return BadArgument("engine", static_cast<int>(engine),
                      on_host ? "scclEngineAuto or scclEngineHost on a host communicator"
                              : "scclEngineAuto or scclEngineKernel on a GPU communicator");

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -94,6 +95,8 @@ class Control {
 
   void Run() {
     const int pid = getpid();
+    SuspensionDetector suspension;
+    absl::Duration resumed;
     std::unique_lock lock(mutex_);
     while (!stop_) {
       std::vector<std::shared_ptr<const PeerProcess>> living;
@@ -109,6 +112,7 @@ class Control {
       eventfd_t ignored = 0;
       if (watched.back().revents != 0) eventfd_read(wake_.get(), &ignored);
       lock.lock();
+      if (suspension.Check() != absl::ZeroDuration()) resumed = Uptime();
 
       bool any_ended = living.size() < peers_.size();
       for (size_t i = 0; i < living.size(); ++i) {
@@ -122,7 +126,7 @@ class Control {
       }
       for (const Ward* ward : wards_) {
         if (any_ended) MarkDead(*ward);
-        Inspect(*ward);
+        Inspect(*ward, resumed);
       }
     }
   }
@@ -134,11 +138,11 @@ class Control {
     }
   }
 
-  static void Inspect(const Ward& ward) {
+  static void Inspect(const Ward& ward, absl::Duration resumed) {
     const Board& board = *ward.board;
     if (!board.failed() && board.anyone_gone()) CheckDepartures(board);
     const std::optional<absl::Duration> since = board.own().WaitingSince();
-    if (!board.failed() && since) CheckWait(ward, *since, Uptime());
+    if (!board.failed() && since) CheckWait(ward, std::max(*since, resumed), Uptime());
     if (ward.relay != nullptr) ward.relay->ShareFailure();
   }
 

@@ -9,7 +9,8 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
   const auto notice = sccl::Notice::Decode(bytes);
-  if (notice && (notice->rank < 0 || notice->rank >= notice->size || notice->Encode() != bytes))
+  if (notice && (notice->rank < 0 || notice->rank >= notice->size || notice->Encode() != bytes)) {
     std::abort();
+  }
   return 0;
 }

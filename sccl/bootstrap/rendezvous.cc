@@ -78,7 +78,7 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Lead(const absl::StatusOr<Contri
   if (!failure_.ok()) {
     const std::string verdict =
         MakeNotice(0, failure_.code(), std::string(failure_.message())).Encode();
-    for (const Fd& socket : sockets_) {
+    for (const Socket& socket : sockets_) {
       if (socket.valid()) SendPacket(socket, verdict, {}).IgnoreError();
     }
     return failure_;
@@ -89,9 +89,9 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Lead(const absl::StatusOr<Contri
 }
 
 absl::Status Rendezvous::Collect(Packets& packets) {
-  Fd listener;
+  Socket listener;
   if (!met_) {
-    absl::StatusOr<Fd> listening = Listen(socket_name_);
+    absl::StatusOr<Socket> listening = Listen(socket_name_);
     if (absl::IsAlreadyExists(listening.status())) {
       return absl::FailedPreconditionError("two ranks of one job both claim to be rank 0");
     }
@@ -99,18 +99,18 @@ absl::Status Rendezvous::Collect(Packets& packets) {
     listener = *std::move(listening);
     SCCL_INFO(kLogConnect, "rank 0 listens on @%s", socket_name_);
   }
-  std::vector<Fd> unknown;
+  std::vector<Socket> unknown;
   while (true) {
     while (listener.valid()) {
-      absl::StatusOr<Fd> socket = Accept(listener);
+      absl::StatusOr<Socket> socket = Accept(listener);
       if (!socket.ok()) return Blame(0, socket.status());
       if (!socket->valid()) break;
       Admit(*socket, packets);
       if (socket->valid()) unknown.push_back(*std::move(socket));
       if (unknown.size() > packets.size() + kMostStrays) unknown.erase(unknown.begin());
     }
-    for (Fd& socket : unknown) Admit(socket, packets);
-    std::erase_if(unknown, [](const Fd& socket) { return !socket.valid(); });
+    for (Socket& socket : unknown) Admit(socket, packets);
+    std::erase_if(unknown, [](const Socket& socket) { return !socket.valid(); });
 
     std::vector<int> watched = {listener.get()};
     std::vector<int> missing;
@@ -124,16 +124,16 @@ absl::Status Rendezvous::Collect(Packets& packets) {
       return TimedOut(
           absl::StrCat(DescribeRanks(missing), met_ ? " did not answer" : " never joined"));
     }
-    for (const Fd& socket : unknown) watched.push_back(socket.get());
+    for (const Socket& socket : unknown) watched.push_back(socket.get());
     SCCL_RETURN_IF_ERROR(Wait(watched, deadline_ - Uptime()));
   }
 }
 
 // Takes `socket` if it has spoken: for a rank if that made sense, and otherwise to close it.
-void Rendezvous::Admit(Fd& socket, Packets& packets) {
+void Rendezvous::Admit(Socket& socket, Packets& packets) {
   absl::StatusOr<std::optional<Packet>> packet = ReceivePacket(socket);
   if (packet.ok() && !*packet) return;
-  Fd taken = std::move(socket);
+  Socket taken = std::move(socket);
   if (absl::IsUnavailable(packet.status())) NoteFailure(Blame(0, packet.status()));
   std::optional<Notice> notice = packet.ok() ? Notice::Decode((*packet)->bytes) : std::nullopt;
   if (!notice) return SCCL_INFO(kLogConnect, "dropped a stray connection");
@@ -167,7 +167,7 @@ void Rendezvous::Hear(int rank, Packets& packets) {
     return Record(*std::move(notice), std::move((*packet)->fds), packets);
   }
   NoteFailure(absl::IsUnavailable(packet.status()) ? Blame(0, packet.status()) : Vanished(rank));
-  sockets_[rank] = Fd();
+  sockets_[rank] = Socket();
   packets[rank].emplace();
 }
 
@@ -181,7 +181,7 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Follow(const absl::StatusOr<Cont
   if (!met_) {
     if (const absl::Status joined = Join(); !joined.ok()) return failure_.ok() ? joined : failure_;
   }
-  const Fd& leader = sockets_[0];
+  const Socket& leader = sockets_[0];
   const auto give_up = [&](const absl::Status& cause) {
     NoteFailure(cause);
     SendPacket(leader, MakeNotice(self, failure_.code(), std::string(failure_.message())).Encode(),
@@ -217,7 +217,7 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Follow(const absl::StatusOr<Cont
 
 absl::Status Rendezvous::Join() {
   for (absl::Duration pause = absl::Microseconds(50);; pause += pause / 4) {
-    absl::StatusOr<Fd> socket = Connect(socket_name_);
+    absl::StatusOr<Socket> socket = Connect(socket_name_);
     if (!socket.ok()) return Blame(options_.position.rank, socket.status());
     sockets_[0] = *std::move(socket);
     if (sockets_[0].valid()) return absl::OkStatus();
@@ -239,7 +239,8 @@ Notice Rendezvous::MakeNotice(int rank, absl::StatusCode code, std::string body)
   return {kVersion, rank, options_.position.size, deadline_ - Uptime(), code, std::move(body)};
 }
 
-absl::Status Rendezvous::Send(const Fd& socket, const Notice& notice, std::span<const int> fds) {
+absl::Status Rendezvous::Send(const Socket& socket, const Notice& notice,
+                              std::span<const int> fds) {
   const std::string bytes = notice.Encode();
   while (true) {
     SCCL_ASSIGN_OR_RETURN(const bool sent, SendPacket(socket, bytes, fds));
@@ -249,7 +250,7 @@ absl::Status Rendezvous::Send(const Fd& socket, const Notice& notice, std::span<
   }
 }
 
-absl::Status Rendezvous::Wait(std::span<const int> fds, absl::Duration limit) const {
+absl::Status Rendezvous::Wait(std::span<const int> fds, absl::Duration limit) {
   std::vector<pollfd> watched;
   for (const int fd : fds) {
     if (fd >= 0) watched.push_back({fd, POLLIN, 0});
@@ -257,6 +258,7 @@ absl::Status Rendezvous::Wait(std::span<const int> fds, absl::Duration limit) co
   const timespec timeout =
       absl::ToTimespec(std::clamp(limit, absl::ZeroDuration(), kInterruptionPeriod));
   ppoll(watched.data(), watched.size(), &timeout, nullptr);
+  deadline_ += suspension_.Check();
   return options_.interruption ? options_.interruption() : absl::OkStatus();
 }
 

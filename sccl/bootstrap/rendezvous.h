@@ -13,6 +13,7 @@
 #include "absl/time/time.h"
 #include "sccl/bootstrap/notice.h"
 #include "sccl/core/call.h"
+#include "sccl/os/clock.h"
 #include "sccl/os/fd.h"
 #include "sccl/os/local_socket.h"
 
@@ -51,7 +52,7 @@ class Rendezvous {
 
   absl::StatusOr<std::vector<Packet>> Lead(const absl::StatusOr<Contribution>& own);
   absl::Status Collect(Packets& packets);
-  void Admit(Fd& socket, Packets& packets);
+  void Admit(Socket& socket, Packets& packets);
   void Hear(int rank, Packets& packets);
   void Record(Notice notice, std::vector<Fd> fds, Packets& packets);
 
@@ -61,16 +62,17 @@ class Rendezvous {
   // Keeps the first failure, and leaves other ranks only a moment more to come and hear of it.
   void NoteFailure(const absl::Status& failure);
   Notice MakeNotice(int rank, absl::StatusCode code, std::string body) const;
-  absl::Status Send(const Fd& socket, const Notice& notice, std::span<const int> fds);
-  absl::Status Wait(std::span<const int> fds, absl::Duration limit) const;
+  absl::Status Send(const Socket& socket, const Notice& notice, std::span<const int> fds);
+  absl::Status Wait(std::span<const int> fds, absl::Duration limit);
   absl::Status TimedOut(std::string_view what) const;
 
   Options options_;
   std::string socket_name_;
   absl::Duration deadline_;
+  SuspensionDetector suspension_;
   absl::Status failure_;
   bool met_ = false;
-  std::vector<Fd> sockets_;  // By rank on rank 0; elsewhere the one to rank 0.
+  std::vector<Socket> sockets_;  // By rank on rank 0; elsewhere the one to rank 0.
 };
 
 }  // namespace sccl

@@ -35,10 +35,11 @@ class RendezvousTest : public ::testing::Test {
 
 TEST_F(RendezvousTest, DropsStraysWithoutDelayingRanks) {
   auto leader = Start({0, 2});
-  std::vector<Fd> strays;
+  std::vector<Socket> strays;
   while (strays.size() < 40) {
-    if (Fd socket = *Connect(SocketNameOf(meeting_)); socket.valid())
+    if (Socket socket = *Connect(SocketNameOf(meeting_)); socket.valid()) {
       strays.push_back(std::move(socket));
+    }
   }
   strays.pop_back();
   ASSERT_TRUE(*SendPacket(strays[38], "abc", {}));
@@ -60,8 +61,9 @@ TEST_F(RendezvousTest, NamesARankThatComesTwice) {
 
 TEST_F(RendezvousTest, NamesARankWithAnotherSize) {
   std::future<std::string> ranks[] = {Start({0, 2}), Start({4, 5})};
-  for (auto& rank : ranks)
+  for (auto& rank : ranks) {
     EXPECT_THAT(rank.get(), HasSubstr("rank 4 expects 5 ranks but rank 0 expects 2"));
+  }
 }
 
 }  // namespace

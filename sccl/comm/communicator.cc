@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "sccl/alg/registry.h"
+#include "sccl/comm/host_stream.h"
 #include "sccl/debug/log.h"
 #include "sccl/dfx/diagnosis.h"
 
@@ -111,15 +112,20 @@ bool Communicator::IndependentOfRecent(const Request& request) const {
          std::ranges::none_of(std::span(enlisted_).last(recent), conflicts);
 }
 
+absl::Status Communicator::CheckMayFinalize() const {
+  return finalized_ || turnstile_.idle() || board_.failed() ? absl::OkStatus()
+                                                            : HostStream::CheckMayWait();
+}
+
 absl::Status Communicator::Finalize() {
+  SCCL_RETURN_IF_ERROR(CheckMayFinalize());
   if (std::exchange(finalized_, true)) return absl::OkStatus();
   runs_directly_ = false;
-  if (!on_host()) return wiring_.gpu->Flush();
-  turnstile_.Enter(turnstile_.TakeTicket());
-  turnstile_.Leave();
-  // A failure that came after this rank's part was done is not its to report.
-  if (board_.failed() && board_.own().tail() < board_.own().submitted()) return board_.failure();
-  return collectives_->Flush();
+  if (on_host() && !turnstile_.Enter(turnstile_.TakeTicket(), board_)) return board_.failure();
+  SCCL_RETURN_IF_ERROR(on_host() ? collectives_->Flush() : wiring_.gpu->Flush());
+  // Before the last wait, so that two ranks with unreceived messages do not wait for each other.
+  board_.MarkGone(position().rank, Presence::kLeft);
+  return on_host() ? messenger_->Flush() : absl::OkStatus();
 }
 
 void Communicator::Abort() const {

@@ -88,6 +88,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   // Waits for this rank's calls, and for its peers to have checked what it sent them.
   absl::Status Finalize();
+  absl::Status CheckMayFinalize() const;
 
   // Fails the communicator on all ranks.
   void Abort() const;

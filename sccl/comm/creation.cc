@@ -43,9 +43,17 @@ class Creation {
     SCCL_ASSIGN_OR_RETURN(std::vector<Packet> introductions, rendezvous_.Exchange(Introduce()));
     SCCL_RETURN_IF_ERROR(ReadMembers(introductions));
     SCCL_RETURN_IF_ERROR(CheckAgreement());
-    SCCL_ASSIGN_OR_RETURN(const std::vector<Packet> reports,
-                          rendezvous_.Exchange(Connect(introductions)));
-    if (blueprint_.device == kHostDevice) BuildMesh(reports);
+    const absl::StatusOr<std::vector<Packet>> reports =
+        rendezvous_.Exchange(Connect(introductions));
+    if (!reports.ok()) {
+      // Other ranks may have heard of success already.
+      if (wiring_.segment) {
+        wiring_.segment->board().Fail(reports.status()).IgnoreError();
+        wiring_.segment->board().MarkGone(position_.rank, Presence::kLeft);
+      }
+      return reports.status();
+    }
+    if (blueprint_.device == kHostDevice) BuildMesh(*reports);
     return std::move(wiring_);
   }
 

@@ -29,6 +29,7 @@ struct Blueprint {
   // An error here is passed to the other ranks, so that they do not wait for this one.
   absl::StatusOr<Settings> settings;
   std::string name;
+  bool blocking = true;
   bool is_world = true;
   int parent_rank = 0;
   bool crowded = false;                        // Whether the parent was.

@@ -144,6 +144,17 @@ std::optional<int64_t> InPlaceDistance(const Call& call, int rank) {
        call.extras->input_blocks != call.extras->output_blocks)) {
     return std::nullopt;
   }
+  if (info.uneven && info.reduces) {
+    // The result would overwrite what another rank is still to be sent.
+    const Block own = call.InputBlock(rank, rank);
+    const auto shares = [&own](const Block& other) {
+      return other.count != 0 && other.offset < own.offset + own.count &&
+             own.offset < other.offset + other.count;
+    };
+    if (own.count != 0 && std::ranges::count_if(call.extras->input_blocks, shares) > 1) {
+      return std::nullopt;
+    }
+  }
   // In place, a rank's own block is at one address in both buffers.
   const uint64_t elements =
       call.OutputBlock(rank, rank).offset - call.InputBlock(rank, rank).offset;

@@ -31,9 +31,8 @@ struct Footprint {
     const bool in_place =
         in_place_distance == static_cast<int64_t>(reinterpret_cast<uintptr_t>(call.input) -
                                                   reinterpret_cast<uintptr_t>(call.output));
-    if (present && (in_place || !Overlap(call.input, input_bytes, call.output, output_bytes)))
-        [[likely]] {
-      return absl::OkStatus();
+    if (present && (in_place || !Overlap(call.input, input_bytes, call.output, output_bytes))) {
+      [[likely]] { return absl::OkStatus(); }
     }
     return CheckBlocks(call, position);
   }

@@ -47,17 +47,26 @@ absl::StatusOr<std::shared_ptr<HostStream>> HostStream::Find(const void* handle)
 absl::Status HostStream::Close(const void* handle) {
   SCCL_ASSIGN_OR_RETURN(const std::shared_ptr<HostStream> stream, Find(handle));
   if (served_stream == stream.get()) return WaitsForItself();
-  absl::Status result = stream->Wait();  // Callbacks may queue more while it is still open.
-  {
+  absl::Status result;
+  while (true) {  // Callbacks may queue more for as long as it is open.
+    result.Update(stream->Wait());
     auto& open = PerProcess<OpenStreams>();
     const std::scoped_lock lock(open.mutex, stream->mutex_);
+    if (stream->finished_count_ != stream->queued_count_) continue;
     if (open.streams.erase(handle) == 0) return result;
+    result.Update(stream->first_error_);
     stream->closing_ = true;
+    break;
   }
   stream->queued_.notify_one();
   stream->thread_.join();
-  result.Update(stream->Wait());
   return result;
+}
+
+absl::Status HostStream::CheckMayWait() {
+  if (served_stream == nullptr) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "a stream's callback cannot wait for calls that are still queued");
 }
 
 void HostStream::Enqueue(Task task) {

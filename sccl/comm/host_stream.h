@@ -27,6 +27,9 @@ class HostStream {
   // Waits, as Wait does, and ends the thread.
   static absl::Status Close(const void* handle);
 
+  // Fails in a callback, which could be waiting for work that is queued behind it.
+  static absl::Status CheckMayWait();
+
   void Enqueue(Task task);
 
   // Waits for the tasks queued so far, and takes the first error since the last wait.

@@ -32,8 +32,9 @@ absl::StatusOr<const Prepared*> PlanCache::Build(const Call& call) {
       &SelectAlgorithm(call, options_.position.size, options_.costs, options_.preferred);
   prepared.schedule.Clear();
   prepared.algorithm->build(call, options_.position, prepared.schedule);
-  if (options_.mesh != nullptr)
+  if (options_.mesh != nullptr) {
     prepared.plan.Build(prepared.schedule, call.signature, *options_.mesh);
+  }
   SCCL_INFO(kLogGraph, "rank %d plans %s: %s, %d steps", options_.position.rank, call.Describe(),
             prepared.algorithm->name, prepared.schedule.steps().size());
   return &prepared;

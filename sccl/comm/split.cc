@@ -17,9 +17,9 @@
 namespace sccl {
 namespace {
 
-// Adds to `interruption` that one of the parent's `ranks` has died, or has withdrawn from split
-// `number`. That may have been after its part was done, so the others get a moment to finish
-// theirs.
+// Adds to `interruption` that the parent has failed, or one of its `ranks` is gone or has withdrawn
+// from split `number`. That may have been after its part was done, so the others get a moment to
+// finish theirs.
 std::function<absl::Status()> UnlessAnyIsLost(const Communicator& parent, uint64_t number,
                                               std::vector<int> ranks,
                                               std::function<absl::Status()> interruption) {
@@ -28,9 +28,11 @@ std::function<absl::Status()> UnlessAnyIsLost(const Communicator& parent, uint64
           deadline = absl::InfiniteDuration()]() mutable {
     for (auto rank = ranks.begin(); loss.ok() && rank != ranks.end(); ++rank) {
       const RankEntry& entry = board.entry(*rank);
-      loss = entry.presence() == Presence::kDied
-                 ? absl::AbortedError(DescribeDeparture(board.ReadAll(), *rank))
-                 : entry.Withdrawal(number);
+      loss = board.failure();
+      loss.Update(entry.Withdrawal(number));
+      if (entry.presence() != Presence::kPresent) {
+        loss.Update(absl::AbortedError(DescribeDeparture(board.ReadAll(), *rank)));
+      }
       if (!loss.ok()) deadline = Uptime() + absl::Milliseconds(500);
     }
     return Uptime() >= deadline ? loss : interruption();
@@ -86,8 +88,9 @@ absl::StatusOr<std::vector<int>> FindFellows(const Communicator& parent, uint64_
 absl::StatusOr<std::shared_ptr<Communicator>> Split(const Communicator& parent, uint64_t number,
                                                     int color, int key, Blueprint child) {
   child.meeting = absl::StrCat("color ", color, " of split ", number);
-  if (child.name.empty())
+  if (child.name.empty()) {
     child.name = absl::StrCat(parent.blueprint().name, "/split", number, ".", color);
+  }
   const absl::StatusOr<std::vector<int>> fellows = FindFellows(parent, number, color, key, child);
   auto created =
       fellows.ok() ? CreateChild(parent, number, *fellows, std::move(child)) : fellows.status();

@@ -28,8 +28,9 @@ absl::Status RunTogether(std::span<const Request> requests) {
   absl::Status result;
   Activities activities;
   for (const Request& request : requests) {
-    if (request.communicator->on_host())
+    if (request.communicator->on_host()) {
       result.Update(request.communicator->Enlist(request, activities));
+    }
   }
   result.Update(host::Drive(activities));
   return result;
@@ -55,9 +56,13 @@ class Batch {
   absl::Status Run() {
     arrivals_.wait();
     if (gate_) gate_();
-    for (const Turn& turn : turns_) turn.on->turnstile().Enter(turn.ticket);
+    for (Turn& turn : turns_) {
+      turn.entered = turn.on->turnstile().Enter(turn.ticket, turn.on->board());
+    }
     absl::Status result = RunTogether(requests_);
-    for (const Turn& turn : turns_) turn.on->turnstile().Leave();
+    for (const Turn& turn : turns_) {
+      if (turn.entered) turn.on->turnstile().Leave();
+    }
     done_.set_value(result);
     return result;
   }
@@ -72,6 +77,7 @@ class Batch {
   struct Turn {
     std::shared_ptr<Communicator> on;
     uint64_t ticket;
+    bool entered = false;
   };
 
   std::vector<Request> requests_;
@@ -110,6 +116,7 @@ absl::Status SubmitAny(std::span<const Request> requests, const std::function<vo
       SCCL_ASSIGN_OR_RETURN(streams.emplace_back(), HostStream::Find(request.stream));
     }
   }
+  if (run_here && (must_wait || !streams.empty())) SCCL_RETURN_IF_ERROR(HostStream::CheckMayWait());
   absl::Status result;
   for (const Request& request : requests) result.Update(request.communicator->Accept(request));
   if (!streams.empty() || (run_here && must_wait)) {
@@ -127,8 +134,9 @@ absl::Status Submit(std::span<const Request> requests, const std::function<void(
   absl::InlinedVector<const Call*, 16> transfers;
   for (const Request& request : requests) {
     if (request.prepared || request.stream != nullptr ||
-        request.communicator != requests[0].communicator)
+        request.communicator != requests[0].communicator) {
       break;
+    }
     transfers.push_back(&request.call);
   }
   if (transfers.size() == requests.size() && !transfers.empty() &&

@@ -18,8 +18,9 @@ Call TileOf(const Call& whole, uint64_t tile, uint64_t tiles) {
   call.signature.count = (tile + 1 == tiles ? count : (tile + 1) * count / tiles) - begin;
   if (call.input != nullptr) call.input += begin * SizeOf(call.signature.type);
   if (call.output != nullptr) call.output += begin * SizeOf(call.signature.output_type);
-  if (call.stride == 0 && (call.info().split_input || call.info().split_output))
+  if (call.stride == 0 && (call.info().split_input || call.info().split_output)) {
     call.stride = count;
+  }
   return call;
 }
 
@@ -65,10 +66,12 @@ void Tiles::Await(int tile, const Communicator& communicator) {
   constexpr std::chrono::milliseconds kFailureCheckPeriod(20);
   const Board& board = communicator.board();
   const absl::Duration limit = communicator.settings().exec_timeout;
-  const absl::Duration start = Uptime();
+  absl::Duration start = Uptime();
+  SuspensionDetector suspension;
   std::unique_lock lock(mutex_);
   while (!ready_[tile] && !board.failed()) {
     marked_.wait_for(lock, kFailureCheckPeriod);
+    start += suspension.Check();
     if (!ready_[tile] && Uptime() - start >= limit) {
       board
           .Fail(absl::DeadlineExceededError(absl::StrCat(

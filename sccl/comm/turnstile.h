@@ -1,9 +1,12 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+
+#include "sccl/dfx/board.h"
 
 namespace sccl {
 
@@ -16,9 +19,14 @@ class Turnstile {
   // For the thread that is using the communicator.
   uint64_t TakeTicket() { return issued_++; }
 
-  void Enter(uint64_t ticket) {
+  // Waits for the ticket's turn. False if the communicator has failed: then nobody enters again.
+  bool Enter(uint64_t ticket, const Board& board) {
     std::unique_lock lock(mutex_);
-    turn_.wait(lock, [&] { return serving_.load(std::memory_order_relaxed) == ticket; });
+    while (!board.failed()) {
+      if (serving_.load(std::memory_order_relaxed) == ticket) return true;
+      turn_.wait_for(lock, std::chrono::milliseconds(20));
+    }
+    return false;
   }
 
   void Leave() {

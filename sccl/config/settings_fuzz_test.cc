@@ -19,8 +19,9 @@ absl::StatusOr<Strings> Canonical(const Strings& environment, const Strings& ove
   const absl::StatusOr<Settings> settings = LoadSettings(overrides);
   if (!settings.ok()) return settings.status();
   Strings items;
-  for (const SettingValue& value : settings->values)
+  for (const SettingValue& value : settings->values) {
     items.push_back(value.name + "=" + value.value);
+  }
   return items;
 }
 

@@ -103,8 +103,9 @@ TEST(LoadSettings, BadValueNamesVariableValueAndExpectation) {
   };
   for (const auto& [name, values] : bad) {
     for (const std::string& value : values) {
-      EXPECT_THAT(Refusal({name + "=" + value}),
-                  HasSubstr(name + "=\"" + value + "\" (from the environment): expected "));
+      EXPECT_THAT(
+          Refusal({absl::StrCat(name, "=", value)}),
+          HasSubstr(absl::StrCat(name, "=\"", value, "\" (from the environment): expected ")));
     }
   }
   EXPECT_EQ(Refusal({}, {"SCCL_BUFFSIZE=1\n2"}),
@@ -176,8 +177,9 @@ TEST(LoadSettingsProperty, AnySpellingGivesTheDrawnValueAndTextThatLoadsBack) {
 
     const Settings first = Load(sources[0], sources[1]).value();
     Strings canonical;
-    for (const SettingValue& value : first.values)
+    for (const SettingValue& value : first.values) {
       canonical.push_back(value.name + "=" + value.value);
+    }
     for (const Settings& settings : {first, Load(canonical).value()}) {
       ASSERT_EQ(settings.exec_timeout, absl::Milliseconds(hundredths * 10));
       ASSERT_EQ(settings.buffer_bytes, mebibytes << 20);

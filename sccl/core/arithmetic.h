@@ -135,7 +135,8 @@ SCCL_HOST_DEVICE inline T Narrow(Accumulator<T> value) {
   if constexpr (IsSmallFloat<T>) {
     return T::From(value);
   } else if constexpr (std::is_floating_point_v<T>) {
-    return value != value ? std::bit_cast<T>(FloatBits<T>{kCanonicalNanBits<T>}) : value;
+    const bool is_nan = value != value;  // NOLINT(misc-redundant-expression)
+    return is_nan ? std::bit_cast<T>(FloatBits<T>{kCanonicalNanBits<T>}) : value;
   } else {
     return T{value};
   }
@@ -181,8 +182,9 @@ SCCL_HOST_DEVICE inline auto ReduceStrictly(int count, Leaf leaf) {
   for (int i = 1; i < count; ++i) {
     pending[depth++] = value;
     value = leaf(i);
-    for (int carry = i; (carry & 1) != 0; carry >>= 1)
+    for (int carry = i; (carry & 1) != 0; carry >>= 1) {
       value = Combine<kOp>(pending[--depth], value);
+    }
   }
   while (depth > 0) value = Combine<kOp>(pending[--depth], value);
   return value;

@@ -28,13 +28,15 @@ void CheckConversions(scclDataType_t type) {
     const auto below =
         static_cast<float>((value + test::Decode(type, bits == 0 ? 0 : bits - 1)) / 2);
     for (const float near : {widened, middle, below}) {
-      for (const float toward : {-INFINITY, near, INFINITY})
+      for (const float toward : {-INFINITY, near, INFINITY}) {
         check_rounding(std::nextafter(near, toward));
+      }
     }
   }
   std::mt19937 random(1);
-  for (int i = 0; i < 100000; ++i)
+  for (int i = 0; i < 100000; ++i) {
     check_rounding(std::bit_cast<float>(static_cast<uint32_t>(random())));
+  }
 }
 
 TEST(SmallFloat, Float16) { CheckConversions<Float16>(scclFloat16); }

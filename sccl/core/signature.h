@@ -32,9 +32,9 @@ struct Signature {
   // Whole words compare fastest. They must also be written whole: a load that spans several recent
   // stores waits for them all to reach the cache.
   using Words = std::array<uint64_t, 3>;
-  Words words() const { return std::bit_cast<Words>(*this); }
+  constexpr Words words() const { return std::bit_cast<Words>(*this); }
 
-  bool operator==(const Signature& other) const {
+  constexpr bool operator==(const Signature& other) const {
     const Words a = words();
     const Words b = other.words();
     return ((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2])) == 0;

@@ -64,8 +64,9 @@ std::string DescribeCulprit(std::span<const RankState> ranks, int rank, uint64_t
     absl::StrAppend(&text, needed != 0 ? " never made this call" : " never made the matching call",
                     ": it is ", state.transfer ? "" : "elsewhere, ", Progress(state));
   }
-  if (!state.refusal.empty())
+  if (!state.refusal.empty()) {
     absl::StrAppend(&text, " (it had a call refused: ", state.refusal, ")");
+  }
   return text;
 }
 
@@ -75,9 +76,13 @@ bool OnlyWaits(const RankState& state) {
 
 // Follows the waits from `waiter` to a rank that does not wait, or round a cycle.
 std::string FollowWaits(std::span<const RankState> ranks, int waiter) {
+  // The waiter itself may have left already, and be waiting for its last sends to be received.
+  const auto only_waits = [&](int rank) {
+    return rank == waiter ? ranks[rank].waiting : OnlyWaits(ranks[rank]);
+  };
   std::vector<int> path;
   int rank = waiter;
-  while (OnlyWaits(ranks[rank]) && std::ranges::find(path, rank) == path.end()) {
+  while (only_waits(rank) && std::ranges::find(path, rank) == path.end()) {
     const int next = ranks[rank].waiting_for;
     if (next < 0 || next >= std::ssize(ranks)) {
       return absl::StrCat("no rank has sent what rank ", rank, " waits for");
@@ -85,7 +90,7 @@ std::string FollowWaits(std::span<const RankState> ranks, int waiter) {
     path.push_back(rank);
     rank = next;
   }
-  if (!OnlyWaits(ranks[rank])) return DescribeCulprit(ranks, rank, 0);
+  if (!only_waits(rank)) return DescribeCulprit(ranks, rank, 0);
   std::vector<std::string> links;
   for (auto at = std::ranges::find(path, rank); at != path.end(); ++at) {
     links.push_back(absl::StrCat("rank ", *at, " waits for rank ", ranks[*at].waiting_for, " ",
@@ -158,7 +163,7 @@ std::string DescribeMismatch(std::span<const RankState> ranks, uint64_t number) 
 std::string DescribeDeparture(std::span<const RankState> ranks, int rank) {
   const RankState& state = ranks[rank];
   if (state.presence == Presence::kLeft) {
-    return absl::StrCat("rank ", rank, " destroyed the communicator ", Progress(state));
+    return absl::StrCat("rank ", rank, " left the communicator ", Progress(state));
   }
   return absl::StrCat("rank ", rank, " died (process ", state.pid, " ended) ", Progress(state));
 }

@@ -31,7 +31,7 @@ struct CallRecord {
 
 enum class Presence : uint32_t {
   kPresent,
-  kLeft,  // It destroyed the communicator.
+  kLeft,  // It finalized or destroyed the communicator.
   kDied,  // Its process ended first.
 };
 

@@ -39,8 +39,9 @@ HWY_INLINE T LoadElement(const std::byte* from) {
 template <class Producer>
 HWY_INLINE void EmitEdge(const Producer& producer, size_t at, size_t end, uint8_t* to) {
   const NarrowBytes d;
-  for (; at + hn::Lanes(d) <= end; at += hn::Lanes(d))
+  for (; at + hn::Lanes(d) <= end; at += hn::Lanes(d)) {
     hn::StoreU(producer.Vector(d, at), d, to + at);
+  }
   for (; at < end; at += sizeof(typename Producer::Element)) {
     const auto element = producer.Scalar(at);
     std::memcpy(to + at, &element, sizeof(element));
@@ -62,8 +63,9 @@ HWY_INLINE size_t EmitLines(const Producer& producer, size_t at, size_t bytes, u
                             const Hints& hints) {
   constexpr size_t kAhead = 2048;
   if (const std::byte* const take_over = hints.take_over) {
-    for (size_t line = 0; line < HWY_MIN(kAhead, bytes); line += kLineBytes)
+    for (size_t line = 0; line < HWY_MIN(kAhead, bytes); line += kLineBytes) {
       PrefetchToOwn(take_over + line);
+    }
     // With nothing to read next, fetching one line over and over is cheaper than a branch.
     const size_t next_step = hints.read_next != nullptr ? kLineBytes : 0;
     const void* const next_start =
@@ -94,8 +96,9 @@ HWY_INLINE void Emit(const Producer& producer, size_t bytes, std::byte* to, cons
     at = hints.bypass_cache ? EmitLines<true>(producer, lead, bytes, out, hints)
                             : EmitLines<false>(producer, lead, bytes, out, hints);
   }
-  for (; at + hn::Lanes(d) <= bytes; at += hn::Lanes(d))
+  for (; at + hn::Lanes(d) <= bytes; at += hn::Lanes(d)) {
     hn::StoreU(producer.Vector(d, at), d, out + at);
+  }
   EmitEdge(producer, at, bytes, out);
 }
 

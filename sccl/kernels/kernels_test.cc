@@ -58,8 +58,9 @@ TEST(Reduce, MatchesTheReferenceForEveryTypeOperatorAndTarget) {
     for (const size_t sources : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 22, 35}) {
       const size_t bytes = sources <= 3 ? 4200 + random() % 200 : random() % 300;
       std::vector<Bytes> inputs(sources);
-      for (Bytes& input : inputs)
+      for (Bytes& input : inputs) {
         input = test::RandomElements(type, bytes / test::BytesOf(type), random);
+      }
       for (const scclRedOp_t op : test::OperatorsOf(type)) {
         for (const scclDataType_t output_type : test::OutputTypesOf(type, op)) {
           CheckReduction(inputs, type, output_type, op, random);
@@ -74,8 +75,9 @@ TEST(Reduce, RoundsEverySixteenBitFloatRightly) {
   for (const scclDataType_t type : {scclFloat16, scclBfloat16}) {
     std::vector<Bytes> inputs = {Bytes(2 << 16), test::RandomElements(type, 1 << 16, random)};
     for (size_t bits = 0; bits < 1 << 16; ++bits) std::memcpy(&inputs[0][2 * bits], &bits, 2);
-    for (const scclRedOp_t op : {scclSum, scclProd, scclAvg})
+    for (const scclRedOp_t op : {scclSum, scclProd, scclAvg}) {
       CheckReduction(inputs, type, type, op, random);
+    }
   }
 }
 

@@ -1,40 +1,37 @@
 #include "sccl/os/lifeline.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
 #include <mutex>
 
 #include "sccl/core/status.h"
+#include "sccl/os/private_fd.h"
+#include "sccl/os/process.h"
 
 namespace sccl {
 namespace {
 
-std::mutex pipe_mutex;  // Held across fork, so that no child misses a pipe made meanwhile.
-std::array<int, 2> pipe_ends = {-1, -1};
-
-// A child that kept the write end would hide its parent's death.
-void DropInChild() {
-  for (int& end : pipe_ends) {
-    if (end >= 0) close(end);
-    end = -1;
-  }
-  pipe_mutex.unlock();
-}
-
-[[maybe_unused]] const int kDropsOnFork =
-    pthread_atfork([] { pipe_mutex.lock(); }, [] { pipe_mutex.unlock(); }, DropInChild);
+struct Pipe {
+  std::mutex mutex;
+  Fd read_end;
+  PrivateFd write_end;
+};
 
 }  // namespace
 
 absl::StatusOr<int> OwnLifeline() {
-  const std::lock_guard lock(pipe_mutex);
-  if (pipe_ends[0] < 0 && pipe2(pipe_ends.data(), O_CLOEXEC) != 0) {
-    return SystemError("cannot create a pipe");
+  auto& pipe = PerProcess<Pipe>();
+  const std::lock_guard lock(pipe.mutex);
+  if (!pipe.write_end.valid()) {
+    std::array ends = {-1, -1};
+    pipe.write_end =
+        PrivateFd::Open([&ends] { return pipe2(ends.data(), O_CLOEXEC) == 0 ? ends[1] : -1; });
+    if (!pipe.write_end.valid()) return SystemError("cannot create a pipe");
+    pipe.read_end = Fd(ends[0]);
   }
-  return pipe_ends[0];
+  return pipe.read_end.get();
 }
 
 }  // namespace sccl

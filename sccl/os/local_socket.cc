@@ -35,13 +35,13 @@ struct alignas(cmsghdr) FdSpace {
   std::array<char, CMSG_SPACE(kMaxPacketFds * sizeof(int))> bytes{};
 };
 
-absl::StatusOr<Fd> NewSocket() {
-  Fd fd(socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0));
+absl::StatusOr<Socket> NewSocket() {
+  Socket fd = Socket::Open([] { return socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0); });
   if (!fd.valid()) return SystemError("cannot create a socket");
   return fd;
 }
 
-bool PeerIsThisUser(const Fd& socket) {
+bool PeerIsThisUser(const Socket& socket) {
   ucred peer{};
   socklen_t length = sizeof(peer);
   return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
@@ -52,8 +52,8 @@ absl::Status Closed() { return absl::AbortedError("the connection was closed"); 
 
 }  // namespace
 
-absl::StatusOr<Fd> Listen(std::string_view name) {
-  SCCL_ASSIGN_OR_RETURN(Fd socket, NewSocket());
+absl::StatusOr<Socket> Listen(std::string_view name) {
+  SCCL_ASSIGN_OR_RETURN(Socket socket, NewSocket());
   const Address address(name);
   if (bind(socket.get(), address.get(), address.length()) != 0) {
     if (errno == EADDRINUSE) return absl::AlreadyExistsError(absl::StrCat(name, " is taken"));
@@ -63,9 +63,10 @@ absl::StatusOr<Fd> Listen(std::string_view name) {
   return socket;
 }
 
-absl::StatusOr<Fd> Accept(const Fd& listener) {
+absl::StatusOr<Socket> Accept(const Socket& listener) {
   while (true) {
-    Fd socket(accept4(listener.get(), nullptr, nullptr, kSocketFlags));
+    Socket socket =
+        Socket::Open([&] { return accept4(listener.get(), nullptr, nullptr, kSocketFlags); });
     if (!socket.valid() && errno != EAGAIN && errno != ECONNABORTED) {
       return SystemError("cannot accept a connection");
     }
@@ -73,11 +74,11 @@ absl::StatusOr<Fd> Accept(const Fd& listener) {
   }
 }
 
-absl::StatusOr<Fd> Connect(std::string_view name) {
-  SCCL_ASSIGN_OR_RETURN(Fd socket, NewSocket());
+absl::StatusOr<Socket> Connect(std::string_view name) {
+  SCCL_ASSIGN_OR_RETURN(Socket socket, NewSocket());
   const Address address(name);
   if (connect(socket.get(), address.get(), address.length()) != 0) {
-    if (errno == ECONNREFUSED || errno == EAGAIN) return Fd();
+    if (errno == ECONNREFUSED || errno == EAGAIN) return Socket();
     return SystemError("cannot connect to a local socket");
   }
   if (!PeerIsThisUser(socket)) {
@@ -86,7 +87,7 @@ absl::StatusOr<Fd> Connect(std::string_view name) {
   return socket;
 }
 
-absl::StatusOr<bool> SendPacket(const Fd& socket, std::string_view bytes,
+absl::StatusOr<bool> SendPacket(const Socket& socket, std::string_view bytes,
                                 std::span<const int> fds) {
   if (bytes.empty() || bytes.size() > kMaxPacketBytes || fds.size() > kMaxPacketFds) {
     return absl::InternalError(absl::StrCat("cannot send a packet of ", bytes.size(), " bytes"));
@@ -111,7 +112,7 @@ absl::StatusOr<bool> SendPacket(const Fd& socket, std::string_view bytes,
   return errno == EPIPE || errno == ECONNRESET ? Closed() : SystemError("cannot send to a peer");
 }
 
-absl::StatusOr<std::optional<Packet>> ReceivePacket(const Fd& socket) {
+absl::StatusOr<std::optional<Packet>> ReceivePacket(const Socket& socket) {
   std::array<char, kMaxPacketBytes> buffer;
   iovec data{buffer.data(), buffer.size()};
   FdSpace space;

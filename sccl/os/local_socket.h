@@ -11,11 +11,14 @@
 
 #include "absl/status/statusor.h"
 #include "sccl/os/fd.h"
+#include "sccl/os/private_fd.h"
 
 namespace sccl {
 
 inline constexpr size_t kMaxPacketBytes = 32768;
 inline constexpr size_t kMaxPacketFds = 8;
+
+using Socket = PrivateFd;
 
 struct Packet {
   std::string bytes;
@@ -23,18 +26,19 @@ struct Packet {
 };
 
 // Fails with kAlreadyExists if the name is taken.
-absl::StatusOr<Fd> Listen(std::string_view name);
+absl::StatusOr<Socket> Listen(std::string_view name);
 
 // The next connection from this user; invalid if there is none now. Other users' are dropped.
-absl::StatusOr<Fd> Accept(const Fd& listener);
+absl::StatusOr<Socket> Accept(const Socket& listener);
 
 // Invalid if nobody accepts connections under `name` now. Fails if another user does.
-absl::StatusOr<Fd> Connect(std::string_view name);
+absl::StatusOr<Socket> Connect(std::string_view name);
 
 // False if the packet does not fit now. Fails with kAborted if the peer has closed.
-absl::StatusOr<bool> SendPacket(const Fd& socket, std::string_view bytes, std::span<const int> fds);
+absl::StatusOr<bool> SendPacket(const Socket& socket, std::string_view bytes,
+                                std::span<const int> fds);
 
 // Empty if no packet is waiting. Fails with kAborted if the peer has closed.
-absl::StatusOr<std::optional<Packet>> ReceivePacket(const Fd& socket);
+absl::StatusOr<std::optional<Packet>> ReceivePacket(const Socket& socket);
 
 }  // namespace sccl

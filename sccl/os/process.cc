@@ -1,10 +1,11 @@
 #include "sccl/os/process.h"
 
 #include <pthread.h>
+#include <sys/random.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
-#include <random>
 
 namespace sccl {
 namespace internal {
@@ -23,8 +24,11 @@ struct Token {
 }  // namespace
 
 uint64_t RandomWord() {
-  std::random_device source("getentropy");
-  return std::uniform_int_distribution<uint64_t>()(source);
+  uint64_t word = 0;
+  // A request this short fails only if a signal comes before the kernel's pool is ready.
+  while (getrandom(&word, sizeof(word), 0) < 0 && errno == EINTR) {
+  }
+  return word;
 }
 
 uint64_t ProcessToken() { return PerProcess<Token>().value; }

@@ -1,8 +1,11 @@
-// The identity of this process, and state that a forked child must not share with it.
+// The identity of this process, and state that lasts as long as it or one of its threads.
 #pragma once
+
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 namespace sccl {
 
@@ -33,6 +36,23 @@ T& PerProcess() {
   if (current.compare_exchange_strong(seen, fresh)) return fresh->value;
   delete fresh;
   return seen->value;
+}
+
+// This thread's one T. Unlike a thread_local, it is not destroyed when the main thread exits, so
+// exit handlers and static destructors can still use it.
+template <class T>
+T& PerThread() {
+  static constinit thread_local T* own = nullptr;
+  if (own == nullptr) [[unlikely]] {
+    static const pthread_key_t kKey = [] {
+      pthread_key_t key{};
+      pthread_key_create(&key, [](void* /*value*/) { delete std::exchange(own, nullptr); });
+      return key;
+    }();
+    own = new T();
+    pthread_setspecific(kKey, own);
+  }
+  return *own;
 }
 
 // A random number that names this process in any PID namespace.

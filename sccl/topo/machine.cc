@@ -65,7 +65,8 @@ absl::StatusOr<Machine> Machine::FromSynthetic(const std::string& hwloc_descript
 
 Machine Machine::Flat() {
   Machine machine;
-  const int count = std::max<int>(sysconf(_SC_NPROCESSORS_CONF), AllowedCpus().back() + 1);
+  const int count =
+      std::max(static_cast<int>(sysconf(_SC_NPROCESSORS_CONF)), AllowedCpus().back() + 1);
   for (int cpu = 0; cpu < count; ++cpu) machine.cpus_.push_back({cpu, cpu, cpu, /*node=*/0});
   return machine;
 }

@@ -88,7 +88,8 @@ double ReduceFloats(std::span<const uint64_t> bits, scclDataType_t type, scclRed
 uint64_t ReduceIntegers(std::span<const uint64_t> bits, scclDataType_t type, scclRedOp_t op,
                         std::span<const std::byte> factors) {
   const auto wrapped_product = [](__int128 a, __int128 b) {
-    return static_cast<__int128>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+    const uint64_t product = static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
+    return __int128{product};
   };
   __int128 total = 0;
   for (size_t rank = 0; rank < bits.size(); ++rank) {
@@ -150,8 +151,9 @@ double Decode(scclDataType_t type, uint64_t bits) {
 }
 
 uint64_t Encode(scclDataType_t type, double value) {
-  if (type == scclFloat64)
+  if (type == scclFloat64) {
     return std::isnan(value) ? 0x7ff8000000000000 : std::bit_cast<uint64_t>(value);
+  }
   const Format format = *FormatOf(type);
   if (std::isnan(value)) return format.nan;
   const auto last_place = [&format](double magnitude) {
@@ -180,8 +182,9 @@ Bytes RandomElements(scclDataType_t type, size_t count, std::mt19937_64& random)
     uint64_t bits = random();
     const uint64_t kind = random() % 16;
     if (kind == 0) bits = extremes[bits % std::size(extremes)];
-    if (kind > 2 && IsFloat(type))
+    if (kind > 2 && IsFloat(type)) {
       bits = Encode(type, std::uniform_real_distribution(-4.0, 4.0)(random));
+    }
     if (kind > 2 && type == scclBool) bits %= 2;
     std::memcpy(&elements[i * size], &bits, size);
   }

@@ -72,8 +72,9 @@ Scenario Scenario::Draw(std::mt19937_64& random, int ranks, size_t most_bytes) {
   scenario.type = scenario.output_type = Pick(kAllTypes, random);
   if (Reduces(scenario.operation)) {
     scenario.op = Pick(OperatorsOf(scenario.type), random);
-    if (random() % 3 == 0)
+    if (random() % 3 == 0) {
       scenario.output_type = Pick(OutputTypesOf(scenario.type, scenario.op), random);
+    }
   }
   scenario.root = static_cast<int>(random() % ranks);
   const size_t most = most_bytes / BytesOf(scenario.output_type);
@@ -150,10 +151,12 @@ Trial::Trial(const Scenario& scenario, const Placement& placement, int rank, scc
   if (placement.in_place && scenario.type == scenario.output_type && !input_.counts.empty() &&
       !output_.counts.empty() && (!IsAllToAll(operation) || input_.counts == output_.counts)) {
     output_at = input_at;
-    if (SplitsInput(operation) && !SplitsOutput(operation))
+    if (SplitsInput(operation) && !SplitsOutput(operation)) {
       output_at += input_.displacements[rank] * input_size;
-    if (SplitsOutput(operation) && !SplitsInput(operation))
+    }
+    if (SplitsOutput(operation) && !SplitsInput(operation)) {
       input_at += output_.displacements[rank] * input_size;
+    }
   }
 
   std::mt19937_64 random(scenario.seed);
@@ -223,8 +226,9 @@ Trial::~Trial() {
 
 scclResult_t Trial::Launch(scclStream_t stream) const {
   const scclCall_t& c = call_;
-  if (c.stride != 0 || c.algorithm != nullptr || c.outputType != scclSameType)
+  if (c.stride != 0 || c.algorithm != nullptr || c.outputType != scclSameType) {
     return scclLaunch(&c, comm_, stream);
+  }
   switch (c.operation) {
     case scclOpAllReduce:
       return scclAllReduce(c.sendbuff, c.recvbuff, c.count, c.datatype, c.op, comm_, stream);

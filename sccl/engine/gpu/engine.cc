@@ -127,9 +127,8 @@ absl::Status Engine::Launch(const Call& call, const Schedule& schedule, device::
                               static_cast<int>(std::min<uint64_t>(blocks_, program.chunks)),
                               kThreadsPerBlock, &program, sizeof(program)};
   device::Runtime& runtime = *own_.runtime;
-  absl::Status status;
-  if (std::exchange(last_stream_, stream) != stream)
-    status = runtime.Await(own_.device, stream, last_call_);
+  // Even for the handle that was given last: it may name a per-thread stream, or a new one.
+  absl::Status status = runtime.Await(own_.device, stream, last_call_);
   if (status.ok()) status = runtime.Start(own_.device, stream, launch);
   if (status.ok()) status = runtime.Record(own_.device, last_call_, stream);
   if (status.ok()) return status;

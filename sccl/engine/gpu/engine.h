@@ -54,7 +54,6 @@ class Engine final : public Relay {
   const Station& own_;
   uint32_t blocks_;
   device::Event last_call_;
-  device::Stream last_stream_ = nullptr;
 
   std::mutex relay_mutex_;
   uint64_t seen_progress_ = 0;

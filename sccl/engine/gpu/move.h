@@ -65,8 +65,9 @@ SCCL_DEVICE void MoveAs(const Thread& thread, const Program::Step& step, const O
                         uint32_t bytes) {
   constexpr int kWide = 16 / sizeof(T);
   uintptr_t all = 0;
-  for (int i = 0; i < step.source_count; ++i)
+  for (int i = 0; i < step.source_count; ++i) {
     all |= reinterpret_cast<uintptr_t>(operands.sources[i]);
+  }
   for (int i = 0; i < step.destination_count; ++i) {
     all |= reinterpret_cast<uintptr_t>(operands.destinations[i]);
   }

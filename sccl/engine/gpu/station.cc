@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <new>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "sccl/core/status.h"
@@ -44,8 +45,8 @@ absl::StatusOr<Station> MakeStation(int device, int ranks, size_t staging_bytes)
 
 absl::StatusOr<std::shared_ptr<Station>> Station::Create(uint64_t key, int device, int ranks,
                                                          size_t staging_bytes) {
-  SCCL_ASSIGN_OR_RETURN(const Station station, MakeStation(device, ranks, staging_bytes));
-  return SharedByKey<Station>::Get(key, [&station] { return station; });
+  SCCL_ASSIGN_OR_RETURN(Station station, MakeStation(device, ranks, staging_bytes));
+  return SharedByKey<Station>::Get(key, [&station] { return std::move(station); });
 }
 
 absl::StatusOr<std::shared_ptr<Station>> Station::Find(uint64_t key) {

@@ -32,8 +32,9 @@ class Patience {
 
   // Lets a moment pass without sleeping. False once it is time to sleep instead.
   bool Linger(const Activity& waiter) {
-    if (polls_ == 0 && crowded_)
+    if (polls_ == 0 && crowded_) {
       polls_ = ShouldGiveWayAtOnce(waiter) ? kSpins : kSpins - kCrowdedSpins;
+    }
     ++polls_;
     if (polls_ <= kSpins) {
       CpuRelax();
@@ -98,7 +99,9 @@ Progress PrepareToSleep(Activity& activity, absl::Duration since) {
   board.own().doorbell().Arm();
   const std::optional<int> gone = GonePeer(board, blocker);
   const Progress progress = activity.Advance();
-  if (progress == Progress::kBlocked && gone) FailOnDeparture(board, *gone).IgnoreError();
+  if (progress == Progress::kBlocked && gone && activity.blocker().peer == blocker.peer) {
+    FailOnDeparture(board, *gone).IgnoreError();
+  }
   return progress;
 }
 

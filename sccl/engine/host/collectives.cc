@@ -38,8 +38,9 @@ bool Collectives::SendAhead() {
   bool moved = false;
   while (true) {
     Execution& newest = ExecutionOf(next_ - 1);
-    if (!newest.past_first_sends())
+    if (!newest.past_first_sends()) {
       moved |= newest.Advance(/*sends_only=*/true) != Progress::kBlocked;
+    }
     if (!newest.past_first_sends() || next_ == queue_.size() || !queue_[next_].overlaps ||
         next_ - front_ == kMostInFlight) {
       return moved;

@@ -184,8 +184,9 @@ bool Execution::FetchSource(const Chunk& chunk, int source) {
                                      : job_.call.output + chunk.ports[1].offset + offset;
   sources_[source] = to;
   if (state.fetched > offset) return true;
-  if (!step.reduces && input_lasts_)
+  if (!step.reduces && input_lasts_) {
     bytes = std::min(kFetchBytes, step.count * step.source_size - offset);
+  }
   state.fetched += bytes;
   return mesh_->loans().Fetch(*state.borrowed, offset, to, bytes).ok();
 }

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "sccl/debug/log.h"
+#include "sccl/dfx/diagnosis.h"
 #include "sccl/engine/host/pacing.h"
 
 namespace sccl::host {
@@ -52,6 +53,25 @@ Progress Messenger::Advance() {
   return Progress::kDone;
 }
 
+absl::Status Messenger::Flush() {
+  const Board& board = mesh().board();
+  for (int peer = 0; peer < board.position().size; ++peer) {
+    if (peer == board.position().rank || !channels_[peer]) continue;
+    shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+    const Call send{.signature = channels_[peer]->last_send};
+    const auto settled = [&] {
+      return board.entry(peer).presence() != Presence::kPresent || link.Drained();
+    };
+    if (!Await(mesh(), {peer, &send}, settled)) return board.failure();
+    if (!link.Drained()) {
+      return absl::AbortedError(
+          absl::StrCat(send.Describe(), " of rank ", board.position().rank,
+                       " was never received: ", DescribeDeparture(board.ReadAll(), peer)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 Blocker Messenger::blocker() const {
   // A peer that is gone explains the wait better than one that is late.
   const Call* waiting = nullptr;
@@ -82,6 +102,7 @@ Messenger::Channel& Messenger::ChannelTo(int peer) {
 
 void Messenger::Activate(int peer) {
   if (peer != mesh().board().position().rank && !std::exchange(ChannelTo(peer).active, true)) {
+    channels_[peer]->eager_bytes = 0;
     active_.push_back(peer);
   }
 }
@@ -114,7 +135,7 @@ void Messenger::Post(size_t transfer) {
     if (!MatchEarly(peer, transfer)) channel.receives.push_back(transfer);
     return;
   }
-  transfers_[transfer].number = ++channel.sends;
+  transfers_[transfer].number = channel.CountSend(signature);
   if (peer == self) return SendToSelf(transfer);
   channel.outgoing.push_back({Frame::kEager, transfer});  // Push may make it an offer.
 }

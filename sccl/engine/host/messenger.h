@@ -39,6 +39,10 @@ class Messenger final : public Activity {
   void Queue(const Call& call);
   bool idle() const { return transfers_.empty(); }
 
+  // Waits until the peers have taken in all that this rank has sent. One that is gone before it has
+  // is an error, though not the communicator's failure.
+  absl::Status Flush();
+
   Progress Advance() override;
   Blocker blocker() const override;
   void Abandon() override;
@@ -88,7 +92,14 @@ class Messenger final : public Activity {
       return early.size() < kMostEarlyMessages && early_bytes + bytes <= kMostEarlyBytes;
     }
 
+    // Returns the send's number.
+    uint32_t CountSend(const Signature& send) {
+      last_send = send;
+      return ++sends;
+    }
+
     uint32_t sends = 0;
+    Signature last_send;
     std::deque<Outgoing> outgoing;
     std::deque<size_t> offered;           // Sends that await an answer.
     std::deque<size_t> receives;          // Unmatched ones that name this peer.
@@ -97,6 +108,7 @@ class Messenger final : public Activity {
     Early* eager_early = nullptr;         // if not here.
     std::list<Early> early;
     size_t early_bytes = 0;
+    size_t eager_bytes = 0;  // Sent since the channel became active.
     bool active = false;
   };
 

@@ -13,16 +13,18 @@ namespace sccl::host {
 using shm::Protocol;
 
 size_t Messenger::ChunkIn(const shm::Header& header, size_t left) {
-  if (header.protocol() == Protocol::kStaged)
+  if (header.protocol() == Protocol::kStaged) {
     std::memcpy(&left, header.payload.data(), sizeof(left));
+  }
   return left;
 }
 
 // Sends what has been prepared on `link`.
 void Messenger::SendFrame(shm::Link& link, Frame frame, const Call& call, uint32_t number,
                           size_t chunk_bytes) {
-  if (chunk_bytes > shm::kInlineBytes)
+  if (chunk_bytes > shm::kInlineBytes) {
     std::memcpy(link.payload(), &chunk_bytes, sizeof(chunk_bytes));
+  }
   Signature signature = call.signature;
   signature.root = static_cast<int32_t>(frame);
   link.Send(signature, number);
@@ -40,7 +42,9 @@ bool Messenger::Push(int peer) {
     loan = mesh().loans().Offer(
         peer, {transfer.call->input, transfer.bytes},
         {.for_reduction = false, .one_way = !channel.Expects(), .far = link.far()});
-    if (loan || transfer.bytes > EagerBytes(mesh())) frame = Frame::kOffer;
+    // A peer that waits for an answer behind this group's sends must have room to keep them.
+    const bool within_budget = channel.eager_bytes + transfer.bytes <= kMostEarlyBytes / 2;
+    if (loan || transfer.bytes > EagerBytes(mesh()) || !within_budget) frame = Frame::kOffer;
   }
   const bool has_data = frame == Frame::kEager || frame == Frame::kBody;
   const size_t chunk = ChunkBytes(mesh(), transfer.bytes, !channel.Expects());
@@ -55,6 +59,7 @@ bool Messenger::Push(int peer) {
   }
   SendFrame(link, frame, *transfer.call, transfer.number, bytes);
 
+  if (frame == Frame::kEager) channel.eager_bytes += transfer.bytes;
   transfer.moved += bytes;
   if (has_data && transfer.moved < transfer.bytes) {
     channel.outgoing.front().frame = Frame::kBody;
@@ -140,8 +145,9 @@ void Messenger::OnBody(int peer, const shm::Header& header) {
   const size_t receive = channel.eager_receive ? *channel.eager_receive : channel.filling.front();
   const Transfer& transfer = transfers_[receive];
   Fill(receive, data, ChunkIn(header, transfer.bytes - transfer.moved), link.far());
-  if (transfer.done && !std::exchange(channel.eager_receive, std::nullopt))
+  if (transfer.done && !std::exchange(channel.eager_receive, std::nullopt)) {
     channel.filling.pop_front();
+  }
 }
 
 void Messenger::OnAnswer(int peer, Frame frame, uint32_t number) {

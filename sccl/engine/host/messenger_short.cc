@@ -21,7 +21,7 @@ inline bool Messenger::TrySend(const Call& call) {
   shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
   if (bytes > ShortSendBytes(mesh()) || !link.CanSend(shm::ProtocolFor(bytes))) return false;
   link.Fill(shm::ProtocolFor(bytes), call.input, bytes);
-  SendFrame(link, Frame::kEager, call, ++ChannelTo(peer).sends, bytes);
+  SendFrame(link, Frame::kEager, call, ChannelTo(peer).CountSend(call.signature), bytes);
   return true;
 }
 
@@ -59,8 +59,10 @@ inline bool Messenger::TrySendToSelf(std::span<const Call* const> calls, size_t 
         call.signature.tag != sent.tag || (peer != sent.root && peer != kAnySource)) {
       continue;
     }
-    if (peer == kAnySource || !Fits(sent, call.signature) || BytesOf(call) > ShortSendBytes(mesh()))
+    if (peer == kAnySource || !Fits(sent, call.signature) ||
+        BytesOf(call) > ShortSendBytes(mesh())) {
       return false;
+    }
     CopyToSelf(call.output, calls[send]->input, BytesOf(call));
     if (call.source != nullptr) *call.source = peer;
     done |= uint64_t{1} << i;

@@ -19,8 +19,9 @@ int CpuOf(const Board& board, int rank) {
 
 // Peers read this often, so it is written only when it changes.
 int PostCpu(const Board& board, int cpu) {
-  if (CpuOf(board, board.position().rank) != cpu)
+  if (CpuOf(board, board.position().rank) != cpu) {
     board.own().cpu().store(cpu + 1, std::memory_order_relaxed);
+  }
   return cpu;
 }
 
@@ -49,8 +50,9 @@ bool NeighbourIsBehind(const Board& board, int peer, uint64_t place) {
   const int cpu = PostCpu(board, sched_getcpu());
   for (int rank = 0; rank < board.position().size; ++rank) {
     if (rank == board.position().rank || CpuOf(board, rank) != cpu) continue;
-    if (rank == peer || board.entry(rank).parked_at().load(std::memory_order_relaxed) < place)
+    if (rank == peer || board.entry(rank).parked_at().load(std::memory_order_relaxed) < place) {
       return true;
+    }
   }
   return false;
 }

@@ -95,8 +95,9 @@ void Plan::Build(const Schedule& schedule, const Signature& signature, shm::Mesh
 
   for (const sccl::Step& unbound : schedule.steps()) {
     Step& step = steps.emplace_back(Size(unbound, signature, mesh));
-    if (step.reduces)
+    if (step.reduces) {
       reduce = FindReduceKernel(signature.type, signature.output_type, signature.op);
+    }
     // Returns whether the endpoint is a peer, and otherwise notes how far it reaches.
     const auto bind = [&](const Endpoint& endpoint, size_t size, size_t& local_bytes) {
       const bool remote = endpoint.place == Endpoint::Place::kPeer;

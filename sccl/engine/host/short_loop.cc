@@ -27,10 +27,11 @@ inline bool ShortLoop::SendCopies(const Plan::Step& step, const Plan::Port* to,
 
 inline bool ShortLoop::Copy(const Call& call, const Plan::Step& step, const Plan::Port* from,
                             const Signature& signature) {
-  const shm::Header* header = nullptr;
-  if (step.receives && (header = AwaitMessage(mesh_, *from->link, {from->peer, nullptr, step.round},
-                                              signature, step.count * step.source_size)) == nullptr)
-    return false;
+  const shm::Header* const header =
+      step.receives ? AwaitMessage(mesh_, *from->link, {from->peer, nullptr, step.round}, signature,
+                                   step.count * step.source_size)
+                    : nullptr;
+  if (step.receives && header == nullptr) return false;
   const std::byte* const data =
       step.receives ? from->link->Data(*header) : call.input + from->offset;
   const Plan::Port* const to = from + 1;
@@ -53,9 +54,9 @@ inline bool ShortLoop::Reduce(const Call& call, const Plan& plan, const Plan::St
     if (from[i].link == nullptr) {
       sources_[i] = call.input + from[i].offset;
     } else {
-      if ((headers_[i] = AwaitMessage(mesh_, *from[i].link, {from[i].peer, nullptr, step.round},
-                                      signature, step.count * step.source_size)) == nullptr)
-        return false;
+      headers_[i] = AwaitMessage(mesh_, *from[i].link, {from[i].peer, nullptr, step.round},
+                                 signature, step.count * step.source_size);
+      if (headers_[i] == nullptr) return false;
       operands.hints.take_over = sources_[i] = from[i].link->Data(*headers_[i]);
     }
   }

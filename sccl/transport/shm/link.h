@@ -135,8 +135,9 @@ class Link {
     if (!swapping_ || bytes <= kInlineBytes) return;
     const std::byte* const data = Buffer(previous_buffer_);
     for (const Header& line : memory_->express) Prefetch(&line);
-    for (size_t at = 0; at < std::min(bytes, kMostAnticipated); at += kLineBytes)
+    for (size_t at = 0; at < std::min(bytes, kMostAnticipated); at += kLineBytes) {
       Prefetch(data + at);
+    }
   }
 
   // When the sides take turns, the answer comes in the buffer that this side sent last. Polling its

@@ -45,8 +45,9 @@ bool Loans::Pays(Range range, Purpose purpose, Reach reach) const {
   // A reader takes cached lines away, and their owner pays to get them back when it next writes
   // them: at once if the range is the output too, and dearly if the reader is far.
   if (purpose.is_output &&
-      range.bytes <= (purpose.far ? caches_.shared_bytes_per_rank : caches_.core_bytes))
+      range.bytes <= (purpose.far ? caches_.shared_bytes_per_rank : caches_.core_bytes)) {
     return false;
+  }
   return !purpose.far || range.bytes >= caches_.shared_bytes_per_rank || reach == Reach::kArena ||
          registrations_.Covers(range.data, range.bytes);
 }
@@ -57,8 +58,9 @@ std::optional<Loan> Loans::Offer(int peer, Range range, Purpose purpose) {
   const ArenaPart* part = own_parts_.Find(range.data, range.bytes);
   const Reach reach =
       part != nullptr ? Reach::kArena : (neighbour.process ? Reach::kKernel : Reach::kThread);
-  if ((reach == Reach::kKernel && !neighbour.reads_us) || !Pays(range, purpose, reach))
+  if ((reach == Reach::kKernel && !neighbour.reads_us) || !Pays(range, purpose, reach)) {
     return std::nullopt;
+  }
   const auto address = reinterpret_cast<uintptr_t>(range.data);
   if (part == nullptr || !neighbour.process) return Loan{address, 0, 0};
   return Loan{address - part->address, part->file_offset, part->bytes};
@@ -66,8 +68,9 @@ std::optional<Loan> Loans::Offer(int peer, Range range, Purpose purpose) {
 
 absl::StatusOr<Borrowed> Loans::Borrow(int lender, const Loan& loan) {
   const PeerProcess* process = neighbours_[lender].process.get();
-  if (process == nullptr)
+  if (process == nullptr) {
     return Borrowed{lender, std::bit_cast<const std::byte*>(loan.address), 0, {}};
+  }
   if (loan.part_bytes == 0) return Borrowed{lender, nullptr, loan.address, {}};
 
   std::vector<MappedPart>& parts = mapped_[lender];
