@@ -3,6 +3,7 @@
 // delays both, so all else is done while the message is on its way.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -33,7 +34,8 @@ namespace sccl::host {
     if (!AwaitRoom(mesh, link, {exchange.peer}, exchange.protocol)) return false;
     send();
   }
-  if (exchange.sends && exchange.received.bytes > shm::kInlineBytes) {
+  if (exchange.sends && exchange.receives &&
+      std::max(exchange.sent.bytes, exchange.received.bytes) > shm::kInlineBytes) {
     shm::Link::FinishSending();
     link.Anticipate(exchange.received.bytes);
   }

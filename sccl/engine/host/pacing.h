@@ -14,7 +14,7 @@ namespace sccl::host {
 // Data that flows one way goes in two at least, so that the sender's copy overlaps the receiver's.
 // In an exchange both are busy anyway.
 inline size_t ChunkBytes(const shm::Mesh& mesh, size_t bytes, bool one_way) {
-  constexpr size_t kLeast = 8192;
+  constexpr size_t kLeast = 16384;
   if (mesh.crowded() || !one_way) return mesh.buffer_bytes();
   return std::min(std::max(std::bit_ceil(bytes / 2), kLeast), mesh.buffer_bytes());
 }
