@@ -57,15 +57,17 @@ HWY_INLINE void EmitLine(const Producer& producer, size_t at, uint8_t* out) {
   }
 }
 
+HWY_INLINE void StartTakingOver(const std::byte* source, size_t bytes) {
+  for (size_t line = 0; line < bytes; line += kLineBytes) PrefetchToOwn(source + line);
+}
+
 // Fills whole lines from `at` on, where `out` is aligned. Returns where it stopped.
 template <bool kBypassCache, class Producer>
 HWY_INLINE size_t EmitLines(const Producer& producer, size_t at, size_t bytes, uint8_t* out,
                             const Hints& hints) {
   constexpr size_t kAhead = 2048;
   if (const std::byte* const take_over = hints.take_over) {
-    for (size_t line = 0; line < HWY_MIN(kAhead, bytes); line += kLineBytes) {
-      PrefetchToOwn(take_over + line);
-    }
+    StartTakingOver(take_over, HWY_MIN(kAhead, bytes));
     // With nothing to read next, fetching one line over and over is cheaper than a branch.
     const size_t next_step = hints.read_next != nullptr ? kLineBytes : 0;
     const void* const next_start =
@@ -95,6 +97,10 @@ HWY_INLINE void Emit(const Producer& producer, size_t bytes, std::byte* to, cons
     EmitEdge(producer, 0, lead, out);
     at = hints.bypass_cache ? EmitLines<true>(producer, lead, bytes, out, hints)
                             : EmitLines<false>(producer, lead, bytes, out, hints);
+  } else if (sizeof(typename Producer::Element) == 2 && bytes > 4 * kLineBytes && bytes < kLong &&
+             hints.take_over != nullptr) {
+    // Converting 16-bit floats takes so many instructions that the core would miss line by line.
+    StartTakingOver(hints.take_over, bytes);
   }
   for (; at + hn::Lanes(d) <= bytes; at += hn::Lanes(d)) {
     hn::StoreU(producer.Vector(d, at), d, out + at);
