@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "sccl/bootstrap/rendezvous.h"
 #include "sccl/core/status.h"
 #include "sccl/dfx/diagnosis.h"
@@ -16,6 +17,8 @@
 
 namespace sccl {
 namespace {
+
+constexpr absl::Duration kGrace = absl::Milliseconds(500);
 
 // Adds to `interruption` that the parent has failed, or one of its `ranks` is gone or has withdrawn
 // from split `number`. That may have been after its part was done, so the others get a moment to
@@ -33,7 +36,7 @@ std::function<absl::Status()> UnlessAnyIsLost(const Communicator& parent, uint64
       if (entry.presence() != Presence::kPresent) {
         loss.Update(absl::AbortedError(DescribeDeparture(board.ReadAll(), *rank)));
       }
-      if (!loss.ok()) deadline = Uptime() + absl::Milliseconds(500);
+      if (!loss.ok()) deadline = Uptime() + kGrace;
     }
     return Uptime() >= deadline ? loss : interruption();
   };
@@ -83,6 +86,22 @@ absl::StatusOr<std::vector<int>> FindFellows(const Communicator& parent, uint64_
   return fellows;
 }
 
+// A rank that gives up closes its sockets first and says why on the parent's board next. Gives that
+// reason in place of `symptom`, unless a rank is gone altogether.
+absl::Status FindCause(const Board& board, uint64_t number, const absl::Status& symptom) {
+  for (const absl::Duration deadline = Uptime() + kGrace; Uptime() < deadline;) {
+    bool any_gone = board.failed();
+    for (int rank = 0; rank < board.position().size; ++rank) {
+      any_gone |= board.entry(rank).presence() != Presence::kPresent;
+      absl::Status reason = board.entry(rank).Withdrawal(number);
+      if (!reason.ok() && !absl::IsAborted(reason)) return reason;
+    }
+    if (any_gone) break;
+    absl::SleepFor(absl::Milliseconds(1));
+  }
+  return symptom;
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Communicator>> Split(const Communicator& parent, uint64_t number,
@@ -92,10 +111,11 @@ absl::StatusOr<std::shared_ptr<Communicator>> Split(const Communicator& parent, 
     child.name = absl::StrCat(parent.blueprint().name, "/split", number, ".", color);
   }
   const absl::StatusOr<std::vector<int>> fellows = FindFellows(parent, number, color, key, child);
-  auto created =
-      fellows.ok() ? CreateChild(parent, number, *fellows, std::move(child)) : fellows.status();
-  if (!created.ok()) parent.board().own().Withdraw(number, created.status());
-  return created;
+  auto created = fellows.ok() ? CreateChild(parent, number, *fellows, child) : fellows.status();
+  if (created.ok()) return created;
+  parent.board().own().Withdraw(number, created.status());
+  if (!absl::IsAborted(created.status()) || !child.interruption().ok()) return created;
+  return FindCause(parent.board(), number, created.status());
 }
 
 absl::StatusOr<std::shared_ptr<Communicator>> CreateFromRanks(const Communicator& parent,

@@ -64,6 +64,7 @@ absl::Status Messenger::Flush() {
     };
     if (!Await(mesh(), {peer, &send}, settled)) return board.failure();
     if (!link.Drained()) {
+      if (board.failed()) return board.failure();  // That is why the peer left.
       return absl::AbortedError(
           absl::StrCat(send.Describe(), " of rank ", board.position().rank,
                        " was never received: ", DescribeDeparture(board.ReadAll(), peer)));
