@@ -15,7 +15,7 @@ const Algorithm& SelectAlgorithm(const Call& call, int ranks, const Costs& costs
 
   // One-shot's busiest rank moves n - 1 vectors, and two-shot's just under two, a round later.
   const auto n = static_cast<double>(ranks);
-  const auto bytes = static_cast<double>(call.signature.count * SizeOf(call.signature.type));
+  const auto bytes = static_cast<double>(call.signature.bytes());
   const double saved_bytes = bytes * (n - 1) * (n - 2) / n;
   // Without a root, a short vector also spares all ranks but one n - 2 messages each way.
   const double saved_messages = call.info().rooted() ? 0 : n - 2;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -28,6 +29,9 @@ struct Signature {
   uint32_t tag = 0;
   // The low bits of the call's number: per communicator for collectives, per peer for sends.
   uint32_t sequence = 0;
+
+  // The size of `count` elements of `type`.
+  constexpr size_t bytes() const { return count * SizeOf(type); }
 
   // Whole words compare fastest. They must also be written whole: a load that spans several recent
   // stores waits for them all to reach the cache.

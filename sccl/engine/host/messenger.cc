@@ -16,8 +16,7 @@ namespace sccl::host {
 Messenger::Messenger(shm::Mesh& mesh) : Activity(mesh), channels_(mesh.board().position().size) {}
 
 void Messenger::Queue(const Call& call) {
-  transfers_.push_back(
-      {.call = &call, .bytes = call.signature.count * SizeOf(call.signature.type)});
+  transfers_.push_back({.call = &call, .bytes = call.signature.bytes()});
   ++open_;
 }
 

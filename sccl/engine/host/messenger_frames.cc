@@ -100,7 +100,7 @@ bool Messenger::OnSend(int peer, const shm::Header& header) {
   Channel& channel = *channels_[peer];
   const Signature& send = header.signature;
   const bool eager = static_cast<Frame>(send.root) == Frame::kEager;
-  const size_t bytes = send.count * SizeOf(send.type);
+  const size_t bytes = send.bytes();
   std::optional<shm::Loan> loan;
   if (header.protocol() == Protocol::kLoan) loan = shm::LoanIn(header);
 
@@ -137,7 +137,7 @@ void Messenger::OnBody(int peer, const shm::Header& header) {
   const std::byte* const data = link.Data(header);
   Channel& channel = *channels_[peer];
   if (Early* const early = channel.eager_early) {
-    const size_t total = early->signature.count * SizeOf(early->signature.type);
+    const size_t total = early->signature.bytes();
     early->data.insert(early->data.end(), data, data + ChunkIn(header, total - early->data.size()));
     if (early->data.size() == total) channel.eager_early = nullptr;
     return;

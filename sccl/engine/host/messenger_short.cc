@@ -7,8 +7,6 @@
 namespace sccl::host {
 namespace {
 
-size_t BytesOf(const Call& call) { return call.signature.count * SizeOf(call.signature.type); }
-
 bool Fits(const Signature& send, const Signature& receive) {
   return send.tag == receive.tag && send.count == receive.count && send.type == receive.type;
 }
@@ -16,7 +14,7 @@ bool Fits(const Signature& send, const Signature& receive) {
 }  // namespace
 
 inline bool Messenger::TrySend(const Call& call) {
-  const size_t bytes = BytesOf(call);
+  const size_t bytes = call.signature.bytes();
   const int peer = call.signature.root;
   shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
   if (bytes > ShortSendBytes(mesh()) || !link.CanSend(shm::ProtocolFor(bytes))) return false;
@@ -26,7 +24,7 @@ inline bool Messenger::TrySend(const Call& call) {
 }
 
 inline bool Messenger::TryReceive(const Call& call, bool has_sent) {
-  const size_t bytes = BytesOf(call);
+  const size_t bytes = call.signature.bytes();
   const int peer = call.signature.root;
   if (bytes > ShortSendBytes(mesh()) || peer == kAnySource ||
       peer == mesh().board().position().rank || HasEarly(peer)) {
@@ -60,10 +58,10 @@ inline bool Messenger::TrySendToSelf(std::span<const Call* const> calls, size_t 
       continue;
     }
     if (peer == kAnySource || !Fits(sent, call.signature) ||
-        BytesOf(call) > ShortSendBytes(mesh())) {
+        call.signature.bytes() > ShortSendBytes(mesh())) {
       return false;
     }
-    CopyToSelf(call.output, calls[send]->input, BytesOf(call));
+    CopyToSelf(call.output, calls[send]->input, call.signature.bytes());
     if (call.source != nullptr) *call.source = peer;
     done |= uint64_t{1} << i;
     return true;
