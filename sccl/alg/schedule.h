@@ -1,53 +1,85 @@
 // One rank's part in a collective, in elements, with no word of types, links or processors.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 namespace sccl {
 
-// Where a step takes values from or gives them to.
-struct Endpoint {
-  enum class Place : uint8_t { kInput, kOutput, kPeer };
+// Raw values are a rank's own input, and final ones are results, in the output's type. Partial
+// values lie in between, in the accumulator's type. An operation that only moves data has final
+// values alone.
+enum class Stage : uint8_t { kRaw, kPartial, kFinal };
 
-  static Endpoint Input(uint64_t offset) { return {Place::kInput, 0, offset}; }
-  static Endpoint Output(uint64_t offset) { return {Place::kOutput, 0, offset}; }
-  static Endpoint Peer(int rank) { return {Place::kPeer, rank, 0}; }
+// `repeats` runs of `count` elements, each `stride` after the one before.
+struct Extent {
+  uint64_t offset = 0;
+  uint64_t count = 0;
+  uint64_t repeats = 1;
+  uint64_t stride = 0;
 
-  Place place;
-  int peer;
-  uint64_t offset;
+  bool operator==(const Extent&) const = default;
 };
 
-// Raw values are a rank's own input; final ones are results, in the output's type.
-enum class Stage : uint8_t { kRaw, kFinal };
+// Where a step takes values from or gives them to.
+struct Endpoint {
+  enum class Place : uint8_t {
+    kInput,
+    kOutput,
+    kPartials,  // Scratch for partial values.
+    kSpare,     // Scratch for final values that this rank only passes on.
+    kPeer,
+  };
 
-// Takes `count` elements from each source and gives one result to each destination. A step from
-// raw to final values reduces its sources by the strict tree, in the order listed. Any other step
-// has one source, and copies it. A local destination is listed first.
+  static Endpoint Input(uint64_t offset) { return {.place = Place::kInput, .offset = offset}; }
+  static Endpoint Output(uint64_t offset) { return {.place = Place::kOutput, .offset = offset}; }
+  static Endpoint Peer(int rank) { return {.place = Place::kPeer, .peer = rank}; }
+
+  Place place;
+  int peer = 0;
+  uint64_t offset = 0;  // Of a local range's first element.
+  // A local range that is not one run is these of its schedule's extents, in order.
+  uint32_t first_extent = 0;
+  uint32_t extent_count = 0;
+};
+
+// Takes `count` elements from each source and gives one result to each destination. Several sources
+// are reduced by the strict tree, in the order listed. A local destination is listed first, and
+// there is at most one.
 struct Step {
   uint32_t round;
-  Stage from;
+  Stage from;  // Of the peers among the sources, and of a lone source. Places have their own.
   Stage to;
   uint64_t count;
   uint32_t first_endpoint;
   uint32_t source_count;
   uint32_t destination_count;
 
-  bool reduces() const { return from != to; }
+  bool reduces() const { return from != to || source_count > 1; }
 };
 
-// Steps in the order of their rounds. What a step sends, the peer's step of the next round
-// receives, with the same count, even if that is 0; one round sends a peer at most one range. So an
-// engine may cut steps into chunks and overlap the rounds, and both ends of a link still agree on
-// the order of its messages.
+// Steps in the order of their rounds. The rules, which the verifier checks:
+//
+// - What a step sends, a step of the peer's next round receives, with the same count and stage,
+//   even if the count is 0. Several ranges for one peer are received in the order listed.
+// - A step that sends either has one local source, whose values it does not convert, or also
+//   receives. What a round sends is read after the round's other steps have written, except that
+//   no step reads what its own round copies from the input to the output.
+// - Otherwise no step reads or writes what another step of its round writes. It may write the very
+//   range that it reads.
+// - A step that writes what the round before it sends, as a call in place does, writes exactly that
+//   range. The engine lets it trail the send.
+// - An element of the output is written once.
+// - No rank depends on a link holding any message that the peer has not begun to receive.
 class Schedule {
  public:
   // Keeps the storage, so that building again allocates nothing.
   void Clear() {
     steps_.clear();
     endpoints_.clear();
+    extents_.clear();
     overwrites_what_it_sends_ = false;
   }
 
@@ -67,6 +99,19 @@ class Schedule {
     return *this;
   }
 
+  // A local range made of `extents`, none of which is empty.
+  Endpoint Range(Endpoint::Place place, std::span<const Extent> extents) {
+    Endpoint range{.place = place, .offset = extents.empty() ? 0 : extents[0].offset};
+    if (extents.empty() || (extents.size() == 1 && extents[0].repeats == 1)) return range;
+    range.first_extent = static_cast<uint32_t>(extents_.size());
+    range.extent_count = static_cast<uint32_t>(extents.size());
+    extents_.insert(extents_.end(), extents.begin(), extents.end());
+    return range;
+  }
+
+  // For steps that were added out of order. Those of one round keep theirs.
+  void SortByRound() { std::ranges::stable_sort(steps_, {}, &Step::round); }
+
   // Whether, in place, a step may overwrite input that a peer has been sent but has yet to take
   // in. The peer must then be sent a copy, and not be left to read the input itself.
   bool overwrites_what_it_sends() const { return overwrites_what_it_sends_; }
@@ -80,10 +125,15 @@ class Schedule {
   std::span<const Endpoint> Destinations(const Step& step) const {
     return endpoints().subspan(step.first_endpoint + step.source_count, step.destination_count);
   }
+  // Empty for a range that is one run.
+  std::span<const Extent> Extents(const Endpoint& range) const {
+    return std::span(extents_).subspan(range.first_extent, range.extent_count);
+  }
 
  private:
   std::vector<Step> steps_;
   std::vector<Endpoint> endpoints_;
+  std::vector<Extent> extents_;
   bool overwrites_what_it_sends_ = false;
 };
 

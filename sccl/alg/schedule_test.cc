@@ -107,25 +107,5 @@ TEST(Schedules, UseEachInputOnceAndInRankOrder) {
   }
 }
 
-TEST(Selector, TakesTwoShotOnlyWhereItSavesMoreThanARound) {
-  const auto choice = [](uint64_t bytes, int ranks, Operation operation = Operation::kAllReduce) {
-    const Call call{.signature = {.count = bytes, .operation = operation}};
-    return SelectAlgorithm(call, ranks, {.round_bytes = 4096, .message_bytes = 256}, nullptr).name;
-  };
-  EXPECT_EQ(choice(1 << 30, 2), "one-shot");
-  EXPECT_EQ(choice(1024, 4), "one-shot");
-  EXPECT_EQ(choice(4096, 4), "two-shot");
-  EXPECT_EQ(choice(8, 64), "two-shot");
-  EXPECT_EQ(choice(1 << 30, 64, Operation::kAlltoAll), "one-shot");
-}
-
-TEST(Selector, PrefersTheCallsRequestToTheCommunicators) {
-  const CallExtras extras{{}, {}, "", "one-shot", 0};
-  Call call{.signature = {.operation = Operation::kAllReduce}};
-  EXPECT_EQ(SelectAlgorithm(call, 2, {}, &kTwoShot).name, "two-shot");
-  call.extras = &extras;
-  EXPECT_EQ(SelectAlgorithm(call, 2, {}, &kTwoShot).name, "one-shot");
-}
-
 }  // namespace
 }  // namespace sccl

@@ -1,21 +1,32 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 
-#include "sccl/alg/algorithm.h"
+#include "absl/status/status.h"
+#include "sccl/alg/itinerary.h"
+#include "sccl/alg/medium.h"
+#include "sccl/config/settings.h"
+#include "sccl/core/call.h"
+#include "sccl/topo/cluster.h"
 
 namespace sccl {
 
-// What a communicator's links cost. Every rank must hold the same values.
-struct Costs {
-  // The bytes that could have moved in the time that one more round takes, or one more message.
-  uint64_t round_bytes = 0;
-  uint64_t message_bytes = 0;
-};
+// Chooses an algorithm for each call, the same on all ranks. For one thread at a time.
+class Selector {
+ public:
+  // Of `settings`, only those that all ranks agree on are used.
+  Selector(Cluster cluster, const Media& media, const Settings& settings);
 
-// The call's own request if it has one, else `preferred` (which may be null), else the cheapest.
-// An algorithm that cannot serve the operation is passed over.
-const Algorithm& SelectAlgorithm(const Call& call, int ranks, const Costs& costs,
-                                 const Algorithm* preferred);
+  // Fills `itinerary`, in the storage that it has, by the call's own request if it has one, else by
+  // SCCL_ALGO, else with the cheapest. Fails with kInvalidArgument if the call's own request cannot
+  // be met. One of SCCL_ALGO that cannot is passed over, with one warning.
+  absl::Status Route(const Call& call, int rank, Itinerary& itinerary);
+
+  const Cluster& cluster() const { return cluster_; }
+
+ private:
+  Cluster cluster_;
+  Media media_;
+};
 
 }  // namespace sccl

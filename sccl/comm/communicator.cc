@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "sccl/alg/registry.h"
 #include "sccl/comm/host_stream.h"
 #include "sccl/debug/log.h"
 #include "sccl/dfx/diagnosis.h"
@@ -13,11 +12,9 @@
 namespace sccl {
 namespace {
 
-// One more round costs a trip between cores, a context switch, or a GPU-wide flag exchange.
-Costs CostsOf(const Wiring& wiring) {
-  if (wiring.gpu) return {.round_bytes = 512 << 10, .message_bytes = 0};
-  if (wiring.crowded) return {.round_bytes = 32 << 10, .message_bytes = 1 << 10};
-  return {.round_bytes = 4 << 10, .message_bytes = 256};
+Media MediaOf(const Wiring& wiring) {
+  return {.within_hosts = wiring.gpu ? Medium::kGpuMemory : Medium::kSharedMemory,
+          .crowded = wiring.crowded};
 }
 
 }  // namespace
@@ -34,7 +31,9 @@ Communicator::Communicator(Blueprint blueprint, Wiring wiring)
       board_(wiring_.segment->board()),
       logs_calls_(settings().entry_log || LogsInfo(kLogCollective | kLogP2p)),
       runs_directly_(on_host() && !logs_calls_),
-      plans_({position(), CostsOf(wiring_), FindAlgorithm(settings().algorithm), wiring_.mesh.get(),
+      plans_({position().rank,
+              {Cluster::OneHost(position().size), MediaOf(wiring_), settings()},
+              wiring_.mesh.get(),
               settings().plan_cache}) {
   if (on_host()) {
     collectives_.emplace(*wiring_.mesh);
@@ -78,7 +77,7 @@ absl::Status Communicator::Accept(const Request& request) {
   }
   if (!call.info().pairwise) board_.own().Submit();
   if (on_host()) return absl::OkStatus();
-  return wiring_.gpu->Launch(call, request.prepared->schedule, request.stream);
+  return wiring_.gpu->Launch(call, request.prepared->itinerary.passes[0].schedule, request.stream);
 }
 
 absl::Status Communicator::Enlist(const Request& request, Activities& activities) {

@@ -95,23 +95,24 @@ absl::StatusOr<size_t> Span(const Call& call, Position position, const Side& sid
   return side.used ? static_cast<size_t>(end) * side.element_size : 0;
 }
 
-struct Extent {
+struct Stretch {
   uintptr_t begin;
   uintptr_t end;
   int rank;
 };
 
 // The side's non-empty blocks, by address.
-std::vector<Extent> Extents(const Call& call, Position position, const Side& side,
-                            const std::byte* base) {
-  std::vector<Extent> extents;
+std::vector<Stretch> Stretches(const Call& call, Position position, const Side& side,
+                               const std::byte* base) {
+  std::vector<Stretch> stretches;
   for (int rank = 0; side.used && rank < (side.split ? position.size : 1); ++rank) {
     const Block block = (call.*side.block)(position.rank, rank);
     const uintptr_t begin = reinterpret_cast<uintptr_t>(base) + block.offset * side.element_size;
-    if (block.count != 0) extents.push_back({begin, begin + block.count * side.element_size, rank});
+    if (block.count != 0)
+      stretches.push_back({begin, begin + block.count * side.element_size, rank});
   }
-  std::ranges::sort(extents, {}, &Extent::begin);
-  return extents;
+  std::ranges::sort(stretches, {}, &Stretch::begin);
+  return stretches;
 }
 
 absl::Status CheckUnevenBlocks(const Call& call, Position position) {
@@ -127,10 +128,10 @@ absl::Status CheckUnevenBlocks(const Call& call, Position position) {
   };
   const std::vector<Block>& blocks = call.extras->output_blocks;
   if (std::ranges::adjacent_find(blocks, out_of_order) == blocks.end()) return absl::OkStatus();
-  const std::vector<Extent> written =
-      Extents(call, position, OutputSide(call, position.rank), nullptr);
+  const std::vector<Stretch> written =
+      Stretches(call, position, OutputSide(call, position.rank), nullptr);
   const auto clash = std::ranges::adjacent_find(
-      written, [](const Extent& a, const Extent& b) { return a.end > b.begin; });
+      written, [](const Stretch& a, const Stretch& b) { return a.end > b.begin; });
   if (clash == written.end()) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("recvdispls makes the blocks of rank ",
                                                  clash[0].rank, " and rank ", clash[1].rank,
@@ -188,10 +189,10 @@ absl::Status Footprint::CheckBlocks(const Call& call, Position position) const {
                      no_input ? input_bytes : output_bytes, " bytes"));
   }
   // The buffers' spans overlap, but blocks with gaps between them may still interleave.
-  const auto read = Extents(call, position, InputSide(call, position.rank), call.input);
-  const auto written = Extents(call, position, OutputSide(call, position.rank), call.output);
-  for (const Extent& block : read) {
-    const auto next = std::ranges::upper_bound(written, block.begin, {}, &Extent::end);
+  const auto read = Stretches(call, position, InputSide(call, position.rank), call.input);
+  const auto written = Stretches(call, position, OutputSide(call, position.rank), call.output);
+  for (const Stretch& block : read) {
+    const auto next = std::ranges::upper_bound(written, block.begin, {}, &Stretch::end);
     if (next == written.end() || next->begin >= block.end) continue;
     return absl::InvalidArgumentError(absl::StrFormat(
         "sendbuff (%p) and recvbuff (%p) overlap; expected separate buffers%s", call.input,

@@ -18,7 +18,8 @@ absl::StatusOr<std::shared_ptr<const Prepared>> PlanCache::Share(const Call& cal
 }
 
 absl::StatusOr<const Prepared*> PlanCache::Build(const Call& call) {
-  SCCL_ASSIGN_OR_RETURN(const Footprint footprint, Footprint::Of(call, options_.position));
+  const Position position{options_.rank, options_.selector.cluster().ranks()};
+  SCCL_ASSIGN_OR_RETURN(const Footprint footprint, Footprint::Of(call, position));
   std::shared_ptr<Prepared>& slot = SlotOf(call);
   if (!slot || slot->shared) slot = std::make_shared<Prepared>();
   Prepared& prepared = *slot;
@@ -26,17 +27,14 @@ absl::StatusOr<const Prepared*> PlanCache::Build(const Call& call) {
   prepared.stride = call.stride;
   prepared.has_extras = call.extras != nullptr;
   if (prepared.has_extras) prepared.extras = *call.extras;
-  prepared.valid = options_.enabled;
+  prepared.valid = false;
   prepared.footprint = footprint;
-  prepared.algorithm =
-      &SelectAlgorithm(call, options_.position.size, options_.costs, options_.preferred);
-  prepared.schedule.Clear();
-  prepared.algorithm->build(call, options_.position, prepared.schedule);
-  if (options_.mesh != nullptr) {
-    prepared.plan.Build(prepared.schedule, call.signature, *options_.mesh);
-  }
-  SCCL_INFO(kLogGraph, "rank %d plans %s: %s, %d steps", options_.position.rank, call.Describe(),
-            prepared.algorithm->name, prepared.schedule.steps().size());
+  SCCL_RETURN_IF_ERROR(options_.selector.Route(call, options_.rank, prepared.itinerary));
+  const Schedule& schedule = prepared.itinerary.passes[0].schedule;
+  if (options_.mesh != nullptr) prepared.plan.Build(schedule, call.signature, *options_.mesh);
+  prepared.valid = options_.enabled;
+  SCCL_INFO(kLogGraph, "rank %d plans %s: %s, %d steps", options_.rank, call.Describe(),
+            prepared.itinerary.algorithm, schedule.steps().size());
   return &prepared;
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "sccl/alg/selector.h"
@@ -30,8 +31,7 @@ struct Prepared {
   Footprint footprint;
   host::Plan plan;  // Empty on a GPU.
   CallExtras extras;
-  const Algorithm* algorithm = nullptr;
-  Schedule schedule;
+  Itinerary itinerary;
 };
 
 // The most recent shapes, one per slot. A miss rebuilds a slot in the storage that it has, so a
@@ -41,14 +41,13 @@ class PlanCache {
   static constexpr size_t kSlots = 128;
 
   struct Options {
-    Position position;
-    Costs costs;
-    const Algorithm* preferred = nullptr;
+    int rank = 0;
+    Selector selector;
     shm::Mesh* mesh = nullptr;  // Null on a GPU.
     bool enabled = true;
   };
 
-  explicit PlanCache(const Options& options) : options_(options) {}
+  explicit PlanCache(Options options) : options_(std::move(options)) {}
 
   // Valid until the next call. Fails with kInvalidArgument for an invalid shape.
   absl::StatusOr<const Prepared*> Get(const Call& call) {

@@ -1,7 +1,11 @@
 // A communicator's settings. docs/settings.md describes each one.
 #pragma once
 
+#include <sys/socket.h>
+
+#include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +14,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "sccl/config/algorithm_request.h"
+#include "sccl/os/address.h"
 
 namespace sccl {
 
@@ -28,6 +34,28 @@ struct SettingValue {
   bool must_agree = false;  // Whether all ranks of a communicator need the same value.
 };
 
+// Which transports may carry data.
+struct Transports {
+  bool shm = true;
+  bool tcp = true;
+  bool fabric = true;
+};
+
+// How long a broken link is given to come back: `hold`, then `attempts` of `interval` each.
+struct Retry {
+  std::array<bool, kLevels> enabled = {true, true, true};
+  int attempts = 10;
+  absl::Duration hold = absl::ZeroDuration();
+  absl::Duration interval = absl::Seconds(6);
+};
+
+// Interfaces by name. With no names, all of them.
+struct InterfaceFilter {
+  std::vector<std::string> names;
+  bool exact = false;  // Otherwise the names are prefixes.
+  bool excludes = false;
+};
+
 // The initialisers are the documented defaults. A duration set to 0, "never", is infinite here.
 struct Settings {
   absl::Duration exec_timeout = absl::Seconds(1836);
@@ -39,6 +67,23 @@ struct Settings {
   ProtocolChoice protocol = ProtocolChoice::kAuto;
   bool entry_log = false;
   bool plan_cache = true;
+
+  AlgorithmRequest algorithms;
+  std::optional<double> split_ratio;  // Empty leaves it to the selector.
+  Transports transports;
+  bool network_within_hosts = false;  // From SCCL_INTRA_PCIE_ENABLE and SCCL_INTRA_ROCE_ENABLE.
+  bool tcp_between_hosts = false;     // SCCL_INTER_LINK_DISABLE.
+  Retry retry;
+  int socket_streams = 0;  // Connections per TCP link; 0 is automatic.
+
+  InterfaceFilter interfaces;
+  std::optional<Address> interface_address;
+  int socket_family = AF_UNSPEC;
+  std::vector<PortRange> ports;  // Empty lets the system pick.
+  std::string host_id;           // Empty for the host's name.
+  std::string pod_id;
+  std::string comm_id;     // "host:port", or empty.
+  std::string rank_table;  // A path, or empty.
 
   // Every setting, the logger's included, in the order of the docs. Filled by LoadSettings.
   std::vector<SettingValue> values;

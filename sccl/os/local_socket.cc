@@ -17,9 +17,9 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-class Address {
+class LocalAddress {
  public:
-  explicit Address(std::string_view name)
+  explicit LocalAddress(std::string_view name)
       : length_(offsetof(sockaddr_un, sun_path) + 1 +
                 name.copy(&address_.sun_path[1], sizeof(address_.sun_path) - 1)) {}
 
@@ -54,7 +54,7 @@ absl::Status Closed() { return absl::AbortedError("the connection was closed"); 
 
 absl::StatusOr<Socket> Listen(std::string_view name) {
   SCCL_ASSIGN_OR_RETURN(Socket socket, NewSocket());
-  const Address address(name);
+  const LocalAddress address(name);
   if (bind(socket.get(), address.get(), address.length()) != 0) {
     if (errno == EADDRINUSE) return absl::AlreadyExistsError(absl::StrCat(name, " is taken"));
     return SystemError("cannot bind a local socket");
@@ -76,7 +76,7 @@ absl::StatusOr<Socket> Accept(const Socket& listener) {
 
 absl::StatusOr<Socket> Connect(std::string_view name) {
   SCCL_ASSIGN_OR_RETURN(Socket socket, NewSocket());
-  const Address address(name);
+  const LocalAddress address(name);
   if (connect(socket.get(), address.get(), address.length()) != 0) {
     if (errno == ECONNREFUSED || errno == EAGAIN) return Socket();
     return SystemError("cannot connect to a local socket");

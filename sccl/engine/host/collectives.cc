@@ -73,7 +73,7 @@ void Collectives::Abandon() {
 absl::Status Collectives::Flush() {
   const auto [self, ranks] = mesh().board().position();
   for (int peer = 0; peer < ranks; ++peer) {
-    shm::Link& link = mesh().link(shm::Lane::kCollective, peer);
+    shm::Link& link = mesh().link(Lane::kCollective, peer);
     if (peer != self && !Await(mesh(), {peer}, [&link] { return link.Drained(); })) {
       return mesh().board().failure();
     }

@@ -56,7 +56,7 @@ absl::Status Messenger::Flush() {
   const Board& board = mesh().board();
   for (int peer = 0; peer < board.position().size; ++peer) {
     if (peer == board.position().rank || !channels_[peer]) continue;
-    shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+    shm::Link& link = mesh().link(Lane::kPairwise, peer);
     const Call send{.signature = channels_[peer]->last_send};
     const auto settled = [&] {
       return board.entry(peer).presence() != Presence::kPresent || link.Drained();

@@ -34,7 +34,7 @@ void Messenger::SendFrame(shm::Link& link, Frame frame, const Call& call, uint32
 bool Messenger::Push(int peer) {
   Channel& channel = *channels_[peer];
   if (channel.outgoing.empty()) return false;
-  shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+  shm::Link& link = mesh().link(Lane::kPairwise, peer);
   auto [frame, index] = channel.outgoing.front();
   Transfer& transfer = transfers_[index];
   std::optional<shm::Loan> loan;
@@ -79,7 +79,7 @@ bool Messenger::Push(int peer) {
 // Reads the link only while something is expected from it, so that sends which can wait there do.
 bool Messenger::Listen(int peer) {
   const Channel& channel = *channels_[peer];
-  shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+  shm::Link& link = mesh().link(Lane::kPairwise, peer);
   const shm::Header* const header =
       channel.Expects() || !wildcards_.empty() ? link.Peek() : nullptr;
   if (header == nullptr) return false;
@@ -133,7 +133,7 @@ bool Messenger::OnSend(int peer, const shm::Header& header) {
 }
 
 void Messenger::OnBody(int peer, const shm::Header& header) {
-  const shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+  const shm::Link& link = mesh().link(Lane::kPairwise, peer);
   const std::byte* const data = link.Data(header);
   Channel& channel = *channels_[peer];
   if (Early* const early = channel.eager_early) {

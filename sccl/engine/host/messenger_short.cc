@@ -16,7 +16,7 @@ bool Fits(const Signature& send, const Signature& receive) {
 inline bool Messenger::TrySend(const Call& call) {
   const size_t bytes = call.signature.bytes();
   const int peer = call.signature.root;
-  shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+  shm::Link& link = mesh().link(Lane::kPairwise, peer);
   if (bytes > ShortSendBytes(mesh()) || !link.CanSend(shm::ProtocolFor(bytes))) return false;
   link.Fill(shm::ProtocolFor(bytes), call.input, bytes);
   SendFrame(link, Frame::kEager, call, ChannelTo(peer).CountSend(call.signature), bytes);
@@ -30,7 +30,7 @@ inline bool Messenger::TryReceive(const Call& call, bool has_sent) {
       peer == mesh().board().position().rank || HasEarly(peer)) {
     return false;
   }
-  shm::Link& link = mesh().link(shm::Lane::kPairwise, peer);
+  shm::Link& link = mesh().link(Lane::kPairwise, peer);
   if (has_sent && bytes > shm::kInlineBytes) {
     shm::Link::FinishSending();
     link.Anticipate(bytes);

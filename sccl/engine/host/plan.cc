@@ -51,7 +51,7 @@ Plan::OwnCopy TakeOwnCopy(Plan& plan) {
 Plan::Exchange AsExchange(const Plan& plan, const Signature& signature, shm::Mesh& mesh) {
   Plan::Exchange exchange{};
   exchange.peer = 1 - mesh.board().position().rank;
-  exchange.link = &mesh.link(shm::Lane::kCollective, exchange.peer);
+  exchange.link = &mesh.link(Lane::kCollective, exchange.peer);
   exchange.sent_signature = exchange.received_signature = signature;
   for (const Plan::Step& step : plan.steps) {
     const Plan::Port* const from = &plan.ports[step.first_port];
@@ -101,7 +101,7 @@ void Plan::Build(const Schedule& schedule, const Signature& signature, shm::Mesh
     // Returns whether the endpoint is a peer, and otherwise notes how far it reaches.
     const auto bind = [&](const Endpoint& endpoint, size_t size, size_t& local_bytes) {
       const bool remote = endpoint.place == Endpoint::Place::kPeer;
-      ports.push_back({remote ? &mesh.link(shm::Lane::kCollective, endpoint.peer) : nullptr,
+      ports.push_back({remote ? &mesh.link(Lane::kCollective, endpoint.peer) : nullptr,
                        endpoint.offset * size, endpoint.peer});
       if (!remote) local_bytes = std::max(local_bytes, (endpoint.offset + step.count) * size);
       return remote;

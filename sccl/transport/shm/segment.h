@@ -9,12 +9,10 @@
 #include "sccl/dfx/board.h"
 #include "sccl/os/fd.h"
 #include "sccl/os/shared_memory.h"
+#include "sccl/transport/link.h"
 #include "sccl/transport/shm/link.h"
 
 namespace sccl::shm {
-
-// Sends and receives have links of their own, so that they never queue behind a collective.
-enum class Lane { kCollective, kPairwise };
 
 class Segment {
  public:

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sccl/os/address.h"
+
+namespace sccl {
+
+// A launcher's means of passing one short text from rank 0 to the other ranks of its job, which may
+// be on other hosts.
+class Noticeboard {
+ public:
+  // Polled while waiting. An error ends the wait, and is what Share returns.
+  using Interruption = std::function<absl::Status()>;
+
+  virtual ~Noticeboard() = default;
+
+  // An address that every rank is known to reach, if the launcher names one.
+  virtual std::optional<Address> landmark() const { return std::nullopt; }
+
+  // Every rank calls this, once per communicator and in the same order. Rank 0 gives `text`, which
+  // is at most 512 characters of printable ASCII; all ranks get it.
+  virtual absl::StatusOr<std::string> Share(const std::string& text,
+                                            const Interruption& interruption) = 0;
+};
+
+}  // namespace sccl
