@@ -12,6 +12,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "sccl/core/signature.h"
@@ -40,7 +41,7 @@ struct alignas(kLinePairBytes) Header {
   uint8_t buffer() const { return route >> 2; }
 
   std::atomic<uint16_t> stamp;  // Written last.
-  uint8_t route;
+  uint8_t route;  // The protocol, and above it a staged message's buffer or an inline one's size.
   // Receipts ride along: how many of the receiver's buffers the sender has handed back, and how
   // many of its messages it has consumed.
   uint8_t hand_backs;
@@ -78,6 +79,8 @@ class Link {
   // `side` is 0 at one end and 1 at the other. `buffers` has room for kBuffers of `buffer_bytes`.
   Link(LinkMemory* memory, std::byte* buffers, size_t buffer_bytes, int side, Doorbell* peer_bell);
 
+  size_t buffer_bytes() const { return buffer_bytes_; }
+
   // Sending: ask CanSend, then Prepare or Fill, then Send.
   bool CanSend(Protocol protocol) {
     return HasCredit(protocol) || (Refresh(/*timed=*/free_count_ == 0), HasCredit(protocol));
@@ -95,10 +98,11 @@ class Link {
       outgoing_ = &memory_->rings[side_][ring_sent_ % LinkMemory::kRingSlots];
       outgoing_stamp_ = RingStamp(sent_, ring_sent_++);
     }
-    outgoing_protocol_ = protocol;
+    outgoing_route_ = static_cast<uint8_t>(protocol);
     if (protocol == Protocol::kLoan) ++loans_made_;
     if (protocol != Protocol::kStaged) return payload();
     previous_buffer_ = std::exchange(outgoing_buffer_, free_[--free_count_]);
+    outgoing_route_ |= outgoing_buffer_ << 2;
     return Buffer(outgoing_buffer_);
   }
 
@@ -115,10 +119,27 @@ class Link {
   // The prepared message's header payload, part of which is free even if its data is inline.
   std::byte* payload() const { return outgoing_->payload.data(); }
 
+  // Tells the receiver the prepared message's size. That of a staged one takes the start of the
+  // payload. Does nothing for a loan.
+  void NoteSize(size_t bytes) {
+    const auto protocol = static_cast<Protocol>(outgoing_route_ & 3);
+    if (protocol == Protocol::kInline) outgoing_route_ = static_cast<uint8_t>(bytes << 2);
+    if (protocol == Protocol::kStaged) std::memcpy(payload(), &bytes, sizeof(bytes));
+  }
+
+  // What the sender gave NoteSize, or 0 for a loan. It means nothing if the sender noted no size.
+  static size_t SizeOf(const Header& header) {
+    size_t bytes = 0;
+    if (header.protocol() == Protocol::kInline) bytes = header.route >> 2;
+    if (header.protocol() == Protocol::kStaged) {
+      std::memcpy(&bytes, header.payload.data(), sizeof(bytes));
+    }
+    return bytes;
+  }
+
   void Send(const Signature& signature, uint32_t sequence) {
     Header& header = *outgoing_;
-    header.route =
-        static_cast<uint8_t>(outgoing_buffer_ << 2 | static_cast<uint8_t>(outgoing_protocol_));
+    header.route = outgoing_route_;
     header.hand_backs = hand_backs_;
     header.consumed = consumed_;
     header.signature = signature;
@@ -270,7 +291,7 @@ class Link {
   Header* outgoing_ = nullptr;
   Copier copy_;
   uint16_t outgoing_stamp_ = 0;
-  Protocol outgoing_protocol_ = Protocol::kInline;
+  uint8_t outgoing_route_ = 0;
   uint8_t outgoing_buffer_ = 0;
   uint8_t previous_buffer_ = 0;
   bool swapping_ = false;
