@@ -3,26 +3,23 @@
 #include <sys/socket.h>
 
 #include <climits>
-#include <cstdlib>
 #include <string_view>
 
+#include "absl/crc/crc32c.h"
 #include "absl/status/status.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "sccl/bootstrap/launcher/node_list.h"
+#include "sccl/bootstrap/launcher/variable.h"
+#include "sccl/os/address.h"
 
 namespace sccl {
 namespace {
 
-// Empty if unset.
-std::string_view Text(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : absl::StripAsciiWhitespace(value);
-}
-
-bool IsSet(const char* name) { return !Text(name).empty(); }
+bool MeetingIsGiven() { return IsSet("SCCL_COMM_ID") || IsSet("SCCL_RANK_TABLE"); }
 
 // Fills a Job from variables. It keeps the first error, so that each launcher reads as a list.
 class JobReader {
@@ -37,35 +34,41 @@ class JobReader {
 
   void Refuse(const char* name, std::string_view expected) {
     const std::string found =
-        IsSet(name) ? absl::StrCat("=\"", absl::CHexEscape(Text(name).substr(0, 80)), "\"")
+        IsSet(name) ? absl::StrCat("=\"", absl::CHexEscape(Variable(name).substr(0, 80)), "\"")
                     : " is not set";
     status_.Update(absl::InvalidArgumentError(
         absl::StrFormat("%s%s (launcher: %s): expected %s", name, found, job_.launcher, expected)));
   }
 
   // Returns `min` after refusing a bad value.
-  int Number(const char* name, int min, int max) { return Number(name, Text(name), min, max); }
+  int Number(const char* name, int min, int max) { return Number(name, Variable(name), min, max); }
 
   std::string_view Required(const char* name) {
     if (!IsSet(name)) Refuse(name, "a value that identifies the job");
-    return Text(name);
+    return Variable(name);
   }
 
   // `name`, if set, starts with the number of ranks on one host, as in "4" or Slurm's "4(x2),3".
-  void RequireOneHost(const char* name) {
-    if (!IsSet(name)) return;
-    const std::string_view text = Text(name);
-    const int local_size = Number(name, text.substr(0, text.find_first_of("(,")), 1, job_.size);
-    if (local_size == job_.size) return;
-    status_.Update(absl::UnimplementedError(absl::StrFormat(
-        "this %s job spans several hosts (%s puts %d of its %d ranks on one), but SCCL runs on "
-        "one host only",
-        job_.launcher, name, local_size, job_.size)));
+  // Returns whether the job spans hosts.
+  bool ReadLocalSize(const char* name) {
+    const std::string_view text = Variable(name);
+    const int local_size =
+        text.empty() ? 1 : Number(name, text.substr(0, text.find_first_of("(,")), 1, job_.size);
+    job_.spans_hosts = local_size < job_.size;
+    return job_.spans_hosts;
   }
 
-  absl::StatusOr<std::optional<Job>> Finish(std::string_view identity) {
+  // The meeting port will not be `taken_port`.
+  absl::StatusOr<std::optional<Job>> Finish(std::string_view identity, int taken_port = 0) {
     if (!status_.ok()) return status_;
     job_.identity = absl::StrCat(job_.launcher, " ", identity);
+    if (!job_.meeting_host.empty()) {
+      // Below torch's default ports, Kubernetes' node ports and Linux's ephemeral ones.
+      constexpr uint32_t kFirstPort = 20000;
+      constexpr uint32_t kPorts = 9000;
+      job_.meeting_port = kFirstPort + uint32_t{absl::ComputeCrc32c(job_.identity)} % kPorts;
+      if (job_.meeting_port == taken_port) ++job_.meeting_port;
+    }
     return job_;
   }
 
@@ -81,31 +84,51 @@ class JobReader {
 };
 
 absl::StatusOr<std::optional<Job>> FromScclRun() {
-  JobReader reader("sccl run", kRankVariable, kWorldSizeVariable);
+  JobReader reader(kScclRunLauncher, kRankVariable, kWorldSizeVariable);
+  Job& job = reader.job();
   if (IsSet(kLauncherPidVariable)) {
-    reader.job().launcher_pid = reader.Number(kLauncherPidVariable, 1, INT_MAX);
+    job.launcher_pid = reader.Number(kLauncherPidVariable, 1, INT_MAX);
   }
-  return reader.Finish(reader.Required(kJobIdVariable));
+  job.spans_hosts = MeetingIsGiven() && job.launcher_pid == 0;
+  return reader.Finish(job.spans_hosts ? Variable(kJobIdVariable)
+                                       : reader.Required(kJobIdVariable));
+}
+
+bool NamesNoOtherHost(std::string_view host) {
+  const std::optional<Address> address = Address::Parse(host);
+  return host.empty() || absl::EqualsIgnoreCase(host, "localhost") ||
+         (address && address->is_loopback());
 }
 
 // The run id is "none" unless the user chose one, so the store's port is what tells jobs apart.
 absl::StatusOr<std::optional<Job>> FromTorchrun() {
-  JobReader reader("torchrun", "RANK", "WORLD_SIZE");
-  reader.RequireOneHost("LOCAL_WORLD_SIZE");
-  return reader.Finish(absl::StrCat(Text("TORCHELASTIC_RUN_ID"), " ",
-                                    Text("TORCHELASTIC_RESTART_COUNT"), " ", Text("MASTER_ADDR"),
-                                    ":", reader.Required("MASTER_PORT")));
+  JobReader reader(kTorchrunLauncher, "RANK", "WORLD_SIZE");
+  Job& job = reader.job();
+  const std::string_view run_id = Variable("TORCHELASTIC_RUN_ID");
+  std::string_view host = Variable("MASTER_ADDR");
+  reader.ReadLocalSize("LOCAL_WORLD_SIZE");
+  if (!IsSet("LOCAL_WORLD_SIZE") && NamesNoOtherHost(host)) job.spans_hosts = false;
+  if (!job.spans_hosts) {
+    return reader.Finish(absl::StrCat(run_id, " ", Variable("TORCHELASTIC_RESTART_COUNT"), " ",
+                                      host, ":", reader.Required("MASTER_PORT")));
+  }
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.empty()) reader.Refuse("MASTER_ADDR", "the host of rank 0");
+  job.meeting_host = host;
+  // Each host's agent counts only its own restarts, and may have its own name for the master.
+  const int port = reader.Number("MASTER_PORT", 1, UINT16_MAX);
+  return reader.Finish(absl::StrCat(run_id, " ", port), port);
 }
 
-// Before version 5 the namespace is a short hash, so the server's directory is added.
+// Before version 5 the namespace is a short hash, so on one host the server's directory is added.
 absl::StatusOr<std::optional<Job>> FromOpenMpi() {
-  JobReader reader("Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
-  reader.RequireOneHost("OMPI_COMM_WORLD_LOCAL_SIZE");
-  return reader.Finish(
-      absl::StrCat(reader.Required("PMIX_NAMESPACE"), " ", Text("PMIX_SERVER_TMPDIR")));
+  JobReader reader(kOpenMpiLauncher, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
+  const bool spans_hosts = reader.ReadLocalSize("OMPI_COMM_WORLD_LOCAL_SIZE");
+  return reader.Finish(absl::StrCat(reader.Required("PMIX_NAMESPACE"), " ",
+                                    spans_hosts ? "" : Variable("PMIX_SERVER_TMPDIR")));
 }
 
-// Nothing is read from PMI_FD or written to it: that conversation belongs to the program's MPI.
+// Nothing is read from PMI_FD or written to it here: a job on one host leaves it to its MPI.
 absl::StatusOr<std::optional<Job>> FromHydra() {
   if (!IsSet("PMI_RANK") && !IsSet("PMI_SIZE")) {
     // The local size is no substitute: it would silently split a job of several hosts.
@@ -113,25 +136,30 @@ absl::StatusOr<std::optional<Job>> FromHydra() {
         "PMI_ID is set but PMI_RANK and PMI_SIZE are not (launcher: Hydra): expected mpiexec "
         "without -pmi-port");
   }
-  JobReader reader("Hydra", "PMI_RANK", "PMI_SIZE");
-  reader.RequireOneHost("MPI_LOCALNRANKS");
-  for (const char* name : {"I_MPI_HYDRA_UUID", "PMI_PORT"}) {
-    if (IsSet(name)) return reader.Finish(Text(name));
-  }
+  JobReader reader(kHydraLauncher, "PMI_RANK", "PMI_SIZE");
+  const bool spans_hosts = reader.ReadLocalSize("MPI_LOCALNRANKS");
+  if (spans_hosts || IsSet("I_MPI_HYDRA_UUID")) return reader.Finish(Variable("I_MPI_HYDRA_UUID"));
+  if (IsSet("PMI_PORT")) return reader.Finish(Variable("PMI_PORT"));
+  if (IsSet("SCCL_COMM_ID")) return reader.Finish(Variable("SCCL_COMM_ID"));
   // One proxy process per job and host makes the socket pairs of all its ranks.
   ucred proxy = {};
   socklen_t length = sizeof(proxy);
   const int fd = reader.Number("PMI_FD", 0, INT_MAX);
   if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &proxy, &length) != 0 || proxy.pid <= 0) {
     reader.Refuse("PMI_FD",
-                  "an open socket to mpiexec; a wrapper or MPI_Finalize may have closed it");
+                  "an open socket to mpiexec, or SCCL_COMM_ID; a wrapper or MPI_Finalize may have "
+                  "closed it");
   }
   return reader.Finish(absl::StrCat("proxy ", proxy.pid));
 }
 
 absl::StatusOr<std::optional<Job>> FromSlurm() {
-  JobReader reader("Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
-  reader.RequireOneHost("SLURM_STEP_TASKS_PER_NODE");
+  JobReader reader(kSlurmLauncher, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
+  if (reader.ReadLocalSize("SLURM_STEP_TASKS_PER_NODE") && IsSet("SLURM_STEP_NODELIST")) {
+    const std::optional<std::string> host = FirstHost(Variable("SLURM_STEP_NODELIST"));
+    if (!host) reader.Refuse("SLURM_STEP_NODELIST", "a list of hosts, such as n[01-04],m7");
+    reader.job().meeting_host = host.value_or("");
+  }
   const std::string_view job_id = reader.Required("SLURM_JOB_ID");
   return reader.Finish(absl::StrCat(job_id, ".", reader.Required("SLURM_STEP_ID")));
 }
