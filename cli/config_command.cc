@@ -24,7 +24,7 @@ absl::StatusOr<int> ConfigCommand(const std::vector<std::string>& arguments) {
   const auto failure = [] { return absl::InvalidArgumentError(scclGetLastError(nullptr)); };
   int count = 0;
   if (scclGetSettingCount(&count) != scclSuccess) return failure();
-  static constexpr char kRow[] = "%-32s %-12s %s\n";
+  static constexpr char kRow[] = "%-40s %-12s %s\n";
   std::string table = absl::StrFormat(kRow, "SETTING", "ORIGIN", "VALUE");
   auto settings = nlohmann::ordered_json::object();
   for (int index = 0; index < count; ++index) {

@@ -159,8 +159,8 @@ TEST_F(BadArguments, Descriptor) {
                  "recvCount is 5");
   EXPECT_REFUSED(Launch(scclOpAlltoAll, [](scclCall_t& call) { call.outputType = scclInt32; }),
                  "output type is int32");
-  EXPECT_REFUSED(Launch(scclOpAllReduce, [](scclCall_t& call) { call.algorithm = "ring\n"; }),
-                 "algorithm is \"ring\"");
+  EXPECT_REFUSED(Launch(scclOpAllReduce, [](scclCall_t& call) { call.algorithm = "spiral\n"; }),
+                 "algorithm is \"spiral\"");
   EXPECT_REFUSED(Launch(scclOpAlltoAll, [](scclCall_t& call) { call.algorithm = "two-shot"; }),
                  "serves AlltoAll");
   EXPECT_REFUSED(Launch(scclOpAllReduce, [](scclCall_t& call) { call.engine = scclEngineKernel; }),

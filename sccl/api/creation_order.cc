@@ -10,6 +10,7 @@
 #include "sccl/api/errors.h"
 #include "sccl/api/group.h"
 #include "sccl/api/handle.h"
+#include "sccl/api/translate.h"
 #include "sccl/core/status.h"
 
 namespace sccl::api {
@@ -54,7 +55,7 @@ class Turn {
 absl::StatusOr<Blueprint> ReadConfig(const scclConfig_t* config, const Communicator* parent) {
   Blueprint blueprint;
   if (config == nullptr) {
-    blueprint.settings = parent != nullptr ? parent->settings() : LoadSettings();
+    blueprint.settings = parent != nullptr ? parent->settings() : LoadSettings(AlgorithmNames());
     blueprint.blocking = parent == nullptr || parent->blueprint().blocking;
     return blueprint;
   }
@@ -74,7 +75,7 @@ absl::StatusOr<Blueprint> ReadConfig(const scclConfig_t* config, const Communica
   for (const char* const* item = config->settings; item != nullptr && *item != nullptr; ++item) {
     overrides.emplace_back(*item);
   }
-  blueprint.settings = LoadSettings(overrides);
+  blueprint.settings = LoadSettings(AlgorithmNames(), overrides);
   return blueprint;
 }
 

@@ -5,6 +5,7 @@
 #include "sccl/api/errors.h"
 #include "sccl/api/handle.h"
 #include "sccl/api/sccl.h"
+#include "sccl/api/translate.h"
 #include "sccl/core/status.h"
 #include "sccl/core/version.h"
 
@@ -48,7 +49,7 @@ scclCommInfo_t InfoOf(const Communicator& communicator) {
 }
 
 absl::StatusOr<Settings> SettingsOf(scclComm_t comm) {
-  if (comm == nullptr) return LoadSettings();
+  if (comm == nullptr) return LoadSettings(AlgorithmNames());
   SCCL_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> communicator, comm->Observe());
   return communicator->settings();
 }

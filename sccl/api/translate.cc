@@ -7,11 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "sccl/alg/registry.h"
 #include "sccl/api/errors.h"
 #include "sccl/comm/footprint.h"
+#include "sccl/config/algorithm_request.h"
 #include "sccl/core/status.h"
 
 namespace sccl::api {
@@ -100,14 +102,18 @@ absl::Status TranslateLabels(const scclCall_t& from, CallExtras& extras) {
     }
   }
   if (from.algorithm == nullptr) return absl::OkStatus();
-  SCCL_ASSIGN_OR_RETURN(
-      extras.algorithm,
-      ParseAlgorithm("algorithm", {from.algorithm, strnlen(from.algorithm, kMaxLabelBytes)}));
-  const auto operation = static_cast<Operation>(from.operation);
-  if (extras.algorithm.empty() || FindAlgorithm(extras.algorithm)->serves(operation)) {
-    return absl::OkStatus();
+  const std::string_view text = absl::StripAsciiWhitespace(from.algorithm);
+  const absl::StatusOr<AlgorithmRequest> request = AlgorithmRequest::Parse(text, AlgorithmNames());
+  if (!request.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat("algorithm is \"",
+                                                   absl::CHexEscape(text.substr(0, kMaxLabelBytes)),
+                                                   "\"; ", request.status().message()));
   }
-  return BadArgument("algorithm", extras.algorithm,
+  const auto operation = static_cast<Operation>(from.operation);
+  const AlgorithmWish& wish = request->For(operation);
+  extras.algorithm = wish.Text();
+  if (wish.flat.empty() || FindAlgorithm(wish.flat)->serves(operation)) return absl::OkStatus();
+  return BadArgument("algorithm", wish.flat,
                      absl::StrCat("one that serves ", InfoOf(operation).name));
 }
 
@@ -147,6 +153,15 @@ absl::Status CheckEngine(scclEngine_t engine, bool on_host) {
 }
 
 }  // namespace
+
+std::span<const std::string_view> AlgorithmNames() {
+  static const auto* const names = [] {
+    auto* all = new std::vector<std::string_view>;
+    for (const Algorithm* algorithm : Algorithms()) all->push_back(algorithm->name);
+    return all;
+  }();
+  return *names;
+}
 
 absl::Status CheckType(std::string_view name, scclDataType_t type) {
   return IsDataType(type) ? absl::OkStatus()

@@ -20,13 +20,16 @@ struct AlgorithmWish {
   bool automatic() const { return *this == AlgorithmWish(); }
   bool operator==(const AlgorithmWish&) const = default;
 
+  // The request that asks this of every operation. Empty if automatic.
+  std::string Text() const;
+
   std::string flat;  // One algorithm over all ranks. If it is set, no level is.
   std::array<std::string, kLevels> levels;
 };
 
 struct AlgorithmRequest {
-  // `names` are the algorithms that exist. An error is InvalidArgument, and gives the position in
-  // `text` and the rule.
+  // `names` are the algorithms that exist. An error is InvalidArgument, and reads "expected
+  // <the rule>, but position <n> has <text>". Sends and receives are always automatic.
   static absl::StatusOr<AlgorithmRequest> Parse(std::string_view text,
                                                 std::span<const std::string_view> names);
 

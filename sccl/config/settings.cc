@@ -12,6 +12,8 @@
 #include "sccl/config/table.h"
 #include "sccl/config/unknown_names.h"
 #include "sccl/config/value_text.h"
+#include "sccl/core/status.h"
+#include "sccl/debug/log.h"
 
 namespace sccl {
 namespace {
@@ -69,6 +71,29 @@ Choice Choose(const Row& row, const Overrides& overrides) {
   return {};
 }
 
+absl::Status ChooseLinksWithinHosts(Parsed& parsed) {
+  const bool direct = parsed.intra_pcie.value_or(!parsed.intra_roce.value_or(false));
+  const bool network = parsed.intra_roce.value_or(!direct);
+  if (direct && network) {
+    return absl::InvalidArgumentError(
+        "SCCL_INTRA_PCIE_ENABLE and SCCL_INTRA_ROCE_ENABLE are both on; expected one of them");
+  }
+  if (!direct && !network) {
+    static absl::once_flag warned;
+    absl::call_once(warned, [] {
+      SCCL_WARN(
+          "SCCL_INTRA_PCIE_ENABLE and SCCL_INTRA_ROCE_ENABLE are both off; using direct links");
+    });
+  }
+  if (network && !parsed.settings.transports.tcp && !parsed.settings.transports.fabric) {
+    return absl::InvalidArgumentError(
+        "SCCL_INTRA_PCIE_ENABLE or SCCL_INTRA_ROCE_ENABLE asks for the network within hosts, but "
+        "SCCL_TRANSPORTS has neither tcp nor fabric");
+  }
+  parsed.settings.network_within_hosts = network;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::string_view OriginName(Origin origin) {
@@ -83,7 +108,8 @@ std::string_view OriginName(Origin origin) {
   return "default";
 }
 
-absl::StatusOr<Settings> LoadSettings(std::span<const std::string> api_overrides) {
+absl::StatusOr<Settings> LoadSettings(std::span<const std::string_view> algorithm_names,
+                                      std::span<const std::string> api_overrides) {
   static absl::once_flag warned;
   absl::call_once(warned, config_internal::WarnAboutUnknownVariables);
 
@@ -91,32 +117,26 @@ absl::StatusOr<Settings> LoadSettings(std::span<const std::string> api_overrides
   if (!overrides.ok()) return overrides.status();
 
   Parsed parsed;
+  parsed.algorithm_names = algorithm_names;
+  std::vector<SettingValue>& values = parsed.settings.values;
   for (const Row& row : Table()) {
     auto [origin, text] = Choose(row, *overrides);
     if (origin != Origin::kDefault && !row.codec.parse(text, parsed)) {
       if (row.scope != Scope::kLogger) {
-        return absl::InvalidArgumentError(absl::StrFormat("%s=%s (from the %s): expected %s",
-                                                          row.name, Quoted(text),
-                                                          OriginName(origin), row.codec.expected));
+        return absl::InvalidArgumentError(absl::StrFormat(
+            "%s=%s (from the %s): %s", row.name, Quoted(text), OriginName(origin),
+            parsed.refusal.empty() ? "expected " + row.codec.expected : parsed.refusal));
       }
       origin = Origin::kDefault;
     }
-    parsed.settings.values.push_back(
-        {row.name, row.codec.text(parsed), origin, row.scope == Scope::kCommunicator});
+    values.push_back({row.name, "", origin, row.scope == Scope::kCommunicator});
   }
+  SCCL_RETURN_IF_ERROR(ChooseLinksWithinHosts(parsed));
+  for (size_t i = 0; i < values.size(); ++i) values[i].value = Table()[i].codec.text(parsed);
   return std::move(parsed.settings);
 }
 
 int SettingCount() { return static_cast<int>(Table().size()); }
-
-absl::StatusOr<std::string> ParseAlgorithm(std::string_view name, std::string_view text) {
-  const Row& row = *std::ranges::find(Table(), std::string_view("SCCL_ALGO"), &Row::name);
-  Parsed parsed;
-  text = absl::StripAsciiWhitespace(text);
-  if (text.empty() || row.codec.parse(text, parsed)) return parsed.settings.algorithm;
-  return absl::InvalidArgumentError(
-      absl::StrFormat("%s is %s; expected %s", name, Quoted(text), row.codec.expected));
-}
 
 absl::Status CheckSettingsAgree(std::span<const std::vector<SettingValue>> ranks) {
   for (size_t rank = 1; rank < ranks.size(); ++rank) {

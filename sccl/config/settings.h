@@ -13,6 +13,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "sccl/config/algorithm_request.h"
 #include "sccl/os/address.h"
@@ -34,6 +36,9 @@ struct SettingValue {
   bool must_agree = false;  // Whether all ranks of a communicator need the same value.
 };
 
+// The longest name of a host or a pod.
+inline constexpr size_t kMaxIdBytes = 64;
+
 // Which transports may carry data.
 struct Transports {
   bool shm = true;
@@ -51,6 +56,11 @@ struct Retry {
 
 // Interfaces by name. With no names, all of them.
 struct InterfaceFilter {
+  // As SCCL_SOCKET_IFNAME takes it.
+  std::string Text() const {
+    return absl::StrCat(excludes ? "^" : "", exact ? "=" : "", absl::StrJoin(names, ","));
+  }
+
   std::vector<std::string> names;
   bool exact = false;  // Otherwise the names are prefixes.
   bool excludes = false;
@@ -63,7 +73,6 @@ struct Settings {
   absl::Duration stall_report = absl::Seconds(15);
   size_t buffer_bytes = size_t{16} << 20;
   Determinism determinism = Determinism::kTrue;
-  std::string algorithm;  // "one-shot", "two-shot", or empty for the automatic choice.
   ProtocolChoice protocol = ProtocolChoice::kAuto;
   bool entry_log = false;
   bool plan_cache = true;
@@ -79,10 +88,11 @@ struct Settings {
   InterfaceFilter interfaces;
   std::optional<Address> interface_address;
   int socket_family = AF_UNSPEC;
-  std::vector<PortRange> ports;  // Empty lets the system pick.
-  std::string host_id;           // Empty for the host's name.
+  std::vector<PortRange> ports;      // Empty lets the system pick.
+  double link_bytes_per_second = 0;  // 0 takes what the interface reports.
+  std::string host_id;               // Empty for the host's name.
   std::string pod_id;
-  std::string comm_id;     // "host:port", or empty.
+  std::string comm_id;     // As HostPort::Parse takes it, or empty.
   std::string rank_table;  // A path, or empty.
 
   // Every setting, the logger's included, in the order of the docs. Filled by LoadSettings.
@@ -90,17 +100,16 @@ struct Settings {
 };
 
 // Takes each setting from the last "NAME=value" item in `api_overrides` that names it, else from
-// the environment, else from its default. An empty value counts as unset.
+// the environment, else from its default. An empty value counts as unset. `algorithm_names` are
+// those that SCCL_ALGO may ask for.
 //
 // Returns InvalidArgument for a bad value, or for an override that is malformed, unknown or one of
 // the logger's variables. Warns once per process about each unknown SCCL_* variable.
-absl::StatusOr<Settings> LoadSettings(std::span<const std::string> api_overrides = {});
+absl::StatusOr<Settings> LoadSettings(std::span<const std::string_view> algorithm_names,
+                                      std::span<const std::string> api_overrides = {});
 
 // The length of Settings::values.
 int SettingCount();
-
-// `text` as SCCL_ALGO takes it, in the form of Settings::algorithm. An error calls it `name`.
-absl::StatusOr<std::string> ParseAlgorithm(std::string_view name, std::string_view text);
 
 // Compares the ranks' Settings::values, given in rank order. Returns InvalidArgument, naming the
 // setting, two ranks and their values, if they differ in one that must agree.

@@ -14,9 +14,11 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
+constexpr std::string_view kAlgorithms[] = {"one-shot", "ring", "H-D_R", "NB"};
+
 absl::StatusOr<Strings> Canonical(const Strings& environment, const Strings& overrides) {
   const ScopedEnvironment scope(environment);
-  const absl::StatusOr<Settings> settings = LoadSettings(overrides);
+  const absl::StatusOr<Settings> settings = LoadSettings(kAlgorithms, overrides);
   if (!settings.ok()) return settings.status();
   Strings items;
   for (const SettingValue& value : settings->values) {
@@ -40,8 +42,9 @@ void Check(const absl::StatusOr<Strings>& canonical) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const sccl::Strings items = absl::StrSplit(
       std::string_view(reinterpret_cast<const char*>(data), size), '\n', absl::SkipEmpty());
-  // In this order the one warning about unknown variables is spent on an empty environment, so the
-  // logger never starts and never opens a file that the input names.
+  // A warning starts the logger in an empty environment, so it never opens a file of the input's.
+  static const bool warned = sccl::Canonical({}, {"SCCL_ALGO=level3:ring"}).ok();
+  CHECK(warned);
   sccl::Check(sccl::Canonical({}, items));
   sccl::Check(sccl::Canonical(items, {}));
   return 0;

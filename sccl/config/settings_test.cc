@@ -19,6 +19,7 @@ namespace sccl {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::ElementsAre;
 using ::testing::FieldsAre;
 using ::testing::HasSubstr;
 using ::testing::MatchesRegex;
@@ -26,7 +27,8 @@ using Strings = std::vector<std::string>;
 
 absl::StatusOr<Settings> Load(Strings environment, const Strings& overrides = {}) {
   const ScopedEnvironment scope(std::move(environment));
-  return LoadSettings(overrides);
+  static constexpr std::string_view kAlgorithms[] = {"one-shot", "two-shot"};
+  return LoadSettings(kAlgorithms, overrides);
 }
 
 SettingValue Find(const Settings& settings, std::string_view name) {
@@ -47,12 +49,35 @@ TEST(LoadSettings, Defaults) {
     items.push_back(absl::StrCat(value.name, "=", value.value, value.must_agree ? " agreed" : ""));
     EXPECT_EQ(OriginName(value.origin), "default");
   }
-  EXPECT_EQ(
-      items,
-      (Strings{"SCCL_EXEC_TIMEOUT=1836", "SCCL_CONNECT_TIMEOUT=120", "SCCL_STALL_REPORT=15",
-               "SCCL_BUFFSIZE=16 agreed", "SCCL_DETERMINISTIC=true agreed", "SCCL_ALGO=auto agreed",
-               "SCCL_PROTO=auto", "SCCL_ENTRY_LOG_ENABLE=off", "SCCL_PLAN_CACHE=on",
-               "SCCL_DEBUG_LEVEL=INFO", "SCCL_DEBUG_SUBSYS=TOPO,BOOTSTRAP", "SCCL_DEBUG_FILE="}));
+  EXPECT_EQ(items, (Strings{"SCCL_EXEC_TIMEOUT=1836",
+                            "SCCL_CONNECT_TIMEOUT=120",
+                            "SCCL_STALL_REPORT=15",
+                            "SCCL_BUFFSIZE=16 agreed",
+                            "SCCL_DETERMINISTIC=true agreed",
+                            "SCCL_ALGO=auto agreed",
+                            "SCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO=auto agreed",
+                            "SCCL_TRANSPORTS=shm,tcp,fabric agreed",
+                            "SCCL_INTRA_PCIE_ENABLE=on agreed",
+                            "SCCL_INTRA_ROCE_ENABLE=off agreed",
+                            "SCCL_INTER_LINK_DISABLE=off agreed",
+                            "SCCL_OP_RETRY_ENABLE=on agreed",
+                            "SCCL_OP_RETRY_PARAMS=MaxCnt:10,HoldTime:0,IntervalTime:6000 agreed",
+                            "SCCL_SOCKET_STREAMS=auto agreed",
+                            "SCCL_SOCKET_IFNAME=",
+                            "SCCL_IF_IP=",
+                            "SCCL_SOCKET_FAMILY=auto",
+                            "SCCL_SOCKET_PORT_RANGE=auto",
+                            "SCCL_LINK_SPEED=auto",
+                            "SCCL_HOST_ID=",
+                            "SCCL_POD_ID=",
+                            "SCCL_COMM_ID=",
+                            "SCCL_RANK_TABLE=",
+                            "SCCL_PROTO=auto",
+                            "SCCL_ENTRY_LOG_ENABLE=off",
+                            "SCCL_PLAN_CACHE=on",
+                            "SCCL_DEBUG_LEVEL=INFO",
+                            "SCCL_DEBUG_SUBSYS=TOPO,BOOTSTRAP",
+                            "SCCL_DEBUG_FILE="}));
 }
 
 TEST(LoadSettings, EachVariableSetsItsField) {
@@ -66,15 +91,67 @@ TEST(LoadSettings, EachVariableSetsItsField) {
   EXPECT_EQ(settings.stall_report, absl::InfiniteDuration());
   EXPECT_EQ(settings.buffer_bytes, size_t{1} << 32);
   EXPECT_EQ(settings.determinism, Determinism::kStrict);
-  EXPECT_EQ(settings.algorithm, "two-shot");
+  EXPECT_EQ(settings.algorithms.For(Operation::kReduce).flat, "two-shot");
   EXPECT_EQ(settings.protocol, ProtocolChoice::kSingleCopy);
   EXPECT_TRUE(settings.entry_log);
   EXPECT_FALSE(settings.plan_cache);
 }
 
+TEST(LoadSettings, EachNetworkVariableSetsItsField) {
+  const Settings settings =
+      Load({"SCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO=0.70", "SCCL_TRANSPORTS=Fabric, tcp",
+            "SCCL_INTER_LINK_DISABLE=TRUE", "SCCL_OP_RETRY_ENABLE=l2:1, L1 : 0",
+            "SCCL_OP_RETRY_PARAMS=holdtime:200, MaxCnt:4", "SCCL_SOCKET_STREAMS=16",
+            "SCCL_SOCKET_IFNAME=^=lo, enP1", "SCCL_IF_IP=0:0::1", "SCCL_SOCKET_FAMILY=af_inet6",
+            "SCCL_SOCKET_PORT_RANGE=41010 - 41019, 41000", "SCCL_LINK_SPEED=2.5",
+            "SCCL_HOST_ID=Alder 1", "SCCL_POD_ID=east", "SCCL_COMM_ID=[0::1]:080",
+            "SCCL_RANK_TABLE=Ranks.json", "SCCL_TOKEN=hush"})
+          .value();
+  EXPECT_EQ(settings.split_ratio, 0.7);
+  EXPECT_THAT(settings.transports, FieldsAre(false, true, true));
+  EXPECT_TRUE(settings.tcp_between_hosts);
+  EXPECT_THAT(settings.retry, FieldsAre(ElementsAre(true, false, true), 4, absl::Milliseconds(200),
+                                        absl::Seconds(6)));
+  EXPECT_EQ(settings.socket_streams, 16);
+  EXPECT_THAT(settings.interfaces, FieldsAre(ElementsAre("lo", "enP1"), true, true));
+  EXPECT_EQ(settings.interface_address, Address::Parse("::1"));
+  EXPECT_EQ(settings.socket_family, AF_INET6);
+  EXPECT_THAT(settings.ports, ElementsAre(FieldsAre(41000, 41000), FieldsAre(41010, 41019)));
+  EXPECT_EQ(settings.link_bytes_per_second, 312.5e6);
+  EXPECT_EQ(settings.host_id, "Alder 1");
+  EXPECT_EQ(settings.pod_id, "east");
+  EXPECT_EQ(settings.comm_id, "[::1]:80");
+  EXPECT_EQ(settings.rank_table, "Ranks.json");
+  for (const SettingValue& value : settings.values) EXPECT_NE(value.value, "hush");
+
+  EXPECT_EQ(Load({"SCCL_COMM_ID=Node-1.example:29500"}).value().comm_id, "node-1.example:29500");
+  EXPECT_THAT(Load({"SCCL_OP_RETRY_ENABLE=off"}).value().retry.enabled,
+              ElementsAre(false, false, false));
+}
+
+TEST(LoadSettings, OneLinkSwitchImpliesTheOther) {
+  const std::pair<Strings, bool> cases[] = {
+      {{"SCCL_INTRA_PCIE_ENABLE=1"}, false},
+      {{"SCCL_INTRA_PCIE_ENABLE=0"}, true},
+      {{"SCCL_INTRA_ROCE_ENABLE=1"}, true},
+      {{"SCCL_INTRA_ROCE_ENABLE=0"}, false},
+      {{"SCCL_INTRA_PCIE_ENABLE=0", "SCCL_INTRA_ROCE_ENABLE=1"}, true},
+      {{"SCCL_INTRA_PCIE_ENABLE=0", "SCCL_INTRA_ROCE_ENABLE=0"}, false}};
+  for (const auto& [environment, network] : cases) {
+    const Settings settings = Load(environment).value();
+    EXPECT_EQ(settings.network_within_hosts, network);
+    EXPECT_EQ(Find(settings, "SCCL_INTRA_PCIE_ENABLE").value, network ? "off" : "on");
+    EXPECT_EQ(Find(settings, "SCCL_INTRA_ROCE_ENABLE").value, network ? "on" : "off");
+  }
+  EXPECT_THAT(Refusal({"SCCL_INTRA_PCIE_ENABLE=1", "SCCL_INTRA_ROCE_ENABLE=1"}),
+              HasSubstr("both on"));
+  EXPECT_THAT(Refusal({"SCCL_INTRA_ROCE_ENABLE=1", "SCCL_TRANSPORTS=shm"}),
+              HasSubstr("neither tcp nor fabric"));
+}
+
 TEST(LoadSettings, AutomaticAlgorithmHasFourSpellings) {
   for (const std::string word : {"auto", "Default", "na", "NULL"}) {
-    EXPECT_EQ(Load({"SCCL_ALGO=one-shot"}, {"SCCL_ALGO=" + word}).value().algorithm, "");
+    EXPECT_EQ(Load({"SCCL_ALGO=one-shot"}, {"SCCL_ALGO=" + word}).value().algorithms.Text(), "");
   }
 }
 
@@ -98,6 +175,18 @@ TEST(LoadSettings, BadValueNamesVariableValueAndExpectation) {
       {"SCCL_BUFFSIZE", {"0", "1.5", "4097", "16M", "0x10", "18446744073709551617"}},
       {"SCCL_DETERMINISTIC", {"1"}},
       {"SCCL_ALGO", {"ring"}},
+      {"SCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO", {".7", "1.", "-0.1", "70%", "1.0000001", "1e-1"}},
+      {"SCCL_TRANSPORTS", {"rdma", "tcp,", "tcp shm"}},
+      {"SCCL_OP_RETRY_ENABLE", {"L1:2", "L3:1", "L1:1,", "L1", "L1:1,L1:1", "L1:1:1"}},
+      {"SCCL_OP_RETRY_PARAMS", {"MaxCnt:0", "MaxCnt:11", "HoldTime:60001", "Count:1", "MaxCnt"}},
+      {"SCCL_SOCKET_STREAMS", {"0", "17"}},
+      {"SCCL_SOCKET_IFNAME", {"^", "=^lo", "eth,", "eth,^lo", "eth0 eth1"}},
+      {"SCCL_IF_IP", {"10.0.0.1,10.0.0.2", "10.0.0.1:80", "localhost", "0.0.0.0", "::"}},
+      {"SCCL_SOCKET_FAMILY", {"AF_UNIX"}},
+      {"SCCL_SOCKET_PORT_RANGE", {"41000-41010,41010", "70000", "0", "9-8", "1-2-3", "1-", "1,"}},
+      {"SCCL_LINK_SPEED", {"0", "10G", "inf"}},
+      {"SCCL_HOST_ID", {std::string(65, 'h')}},
+      {"SCCL_COMM_ID", {"node", "node:0", "node:65536", ":80", "::1:80", "[node]:80", "a b:80"}},
       {"SCCL_PROTO", {"LL128"}},
       {"SCCL_PLAN_CACHE", {"2", "yes"}},
   };
@@ -110,7 +199,7 @@ TEST(LoadSettings, BadValueNamesVariableValueAndExpectation) {
   }
   EXPECT_EQ(Refusal({}, {"SCCL_BUFFSIZE=1\n2"}),
             R"(SCCL_BUFFSIZE="1\n2" (from the api): expected whole MiB from 1 to 4096)");
-  EXPECT_LT(Refusal({"SCCL_ALGO=" + std::string(5000, 'x')}).size(), 200u);
+  EXPECT_LT(Refusal({"SCCL_ALGO=" + std::string(5000, 'x')}).size(), 300u);
 }
 
 TEST(LoadSettings, RefusesBadOverrides) {

@@ -1,115 +1,11 @@
 #include "sccl/config/table.h"
 
-#include <optional>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/time/time.h"
-#include "sccl/config/value_text.h"
+#include "sccl/debug/log_options.h"
 
 namespace sccl::config_internal {
-namespace {
-
-template <typename T>
-bool Store(const std::optional<T>& value, T& field) {
-  if (value) field = *value;
-  return value.has_value();
-}
-
-std::string OneOf(std::span<const std::string_view> words) {
-  return absl::StrCat(absl::StrJoin(words.first(words.size() - 1), ", "), " or ", words.back());
-}
-
-Codec Seconds(absl::Duration Settings::* field, absl::Duration min, absl::Duration max) {
-  return {absl::StrCat("seconds from ", SecondsText(min), " to ", SecondsText(max),
-                       ", with at most two decimals"),
-          [=](std::string_view text, Parsed& to) {
-            return Store(ParseSeconds(text, min, max), to.settings.*field);
-          },
-          [=](const Parsed& from) { return SecondsText(from.settings.*field); }};
-}
-
-Codec SecondsOrNever(absl::Duration Settings::* field) {
-  Codec codec = Seconds(field, absl::ZeroDuration(), absl::Seconds(2147483647));
-  codec.expected += "; 0 is never";
-  return codec;
-}
-
-Codec Mebibytes(size_t Settings::* field, uint64_t max) {
-  return {absl::StrCat("whole MiB from 1 to ", max),
-          [=](std::string_view text, Parsed& to) {
-            const std::optional<uint64_t> mebibytes = ParseWhole(text, 1, max);
-            if (mebibytes) to.settings.*field = *mebibytes << 20;
-            return mebibytes.has_value();
-          },
-          [=](const Parsed& from) { return absl::StrCat(from.settings.*field >> 20); }};
-}
-
-Codec Switch(bool Settings::* field) {
-  return {"on, off, true, false, 1 or 0",
-          [=](std::string_view text, Parsed& to) {
-            return Store(ParseSwitch(text), to.settings.*field);
-          },
-          [=](const Parsed& from) { return from.settings.*field ? "on" : "off"; }};
-}
-
-// `words` are in the order of the enumerators.
-template <typename Enum>
-Codec Choice(Enum Settings::* field, std::vector<std::string_view> words) {
-  return {OneOf(words),
-          [=](std::string_view text, Parsed& to) {
-            const std::optional<size_t> index = ParseWord(text, words);
-            if (index) to.settings.*field = static_cast<Enum>(*index);
-            return index.has_value();
-          },
-          [=](const Parsed& from) {
-            return std::string(words[static_cast<size_t>(from.settings.*field)]);
-          }};
-}
-
-Codec Algorithm() {
-  static constexpr std::string_view kAutomatic[] = {"auto", "default", "NA", "null"};
-  static constexpr std::string_view kNames[] = {"one-shot", "two-shot"};
-  return {absl::StrCat("auto, ", OneOf(kNames)),
-          [](std::string_view text, Parsed& to) {
-            const std::optional<size_t> index = ParseWord(text, kNames);
-            if (!index && !ParseWord(text, kAutomatic)) return false;
-            to.settings.algorithm = index ? kNames[*index] : "";
-            return true;
-          },
-          [](const Parsed& from) {
-            return from.settings.algorithm.empty() ? "auto" : from.settings.algorithm;
-          }};
-}
-
-Codec Level() {
-  return {
-      "NONE, VERSION, WARN, INFO or ABORT, or 0 to 4",
-      [](std::string_view text, Parsed& to) { return Store(ParseLogLevel(text), to.log_level); },
-      [](const Parsed& from) { return std::string(LogLevelName(from.log_level)); }};
-}
-
-Codec Subsystems() {
-  return {absl::StrCat("ALL, or a comma list of ", LogSubsystemNames()),
-          [](std::string_view text, Parsed& to) {
-            to.log_mask = ParseLogMask(text).mask;
-            return true;
-          },
-          [](const Parsed& from) { return LogMaskText(from.log_mask); },
-          /*empty_is_a_value=*/true};
-}
-
-Codec PathPattern() {
-  return {"a path",
-          [](std::string_view text, Parsed& to) {
-            to.log_file = text;
-            return true;
-          },
-          [](const Parsed& from) { return from.log_file; }};
-}
-
-}  // namespace
 
 std::span<const Row> Table() {
   static const auto* const rows = new std::vector<Row>{
@@ -122,17 +18,67 @@ std::span<const Row> Table() {
       {"SCCL_STALL_REPORT", Scope::kRank, SecondsOrNever(&Settings::stall_report),
        "How long a call waits before one rank logs the diagnosis. The call goes on waiting."},
       {"SCCL_BUFFSIZE", Scope::kCommunicator, Mebibytes(&Settings::buffer_bytes, 4096),
-       "An upper bound on staging memory per direction and communicator. It is committed on first "
-       "use, and larger messages go in chunks."},
+       "An upper bound on staging memory per direction and communicator, and on an algorithm's "
+       "scratch memory. Both are committed on first use, and larger messages go in chunks."},
       {"SCCL_DETERMINISTIC", Scope::kCommunicator,
        Choice(&Settings::determinism, {"false", "true", "strict"}),
-       "`true`: all ranks and all runs get the same bits. `strict`: the bits depend on the inputs "
-       "and the rank count alone. `false` allows partial sums of narrow floats to be rounded. "
-       "Every one-host schedule keeps the strict order, so all three give strict bits."},
-      {"SCCL_ALGO", Scope::kCommunicator, Algorithm(),
-       "The schedule of all-reduce, reduce and broadcast. `one-shot`: every rank fetches all it "
-       "needs in one round. `two-shot`: each rank handles one slice, then the slices are "
-       "gathered. `default`, `NA` and `null` also mean `auto`."},
+       "`true`: all ranks get the same bits, and so does every run with the same hosts, sizes and "
+       "settings. `strict`: the bits depend on the inputs and the rank count alone, so only "
+       "algorithms that keep the strict order are used. `false`: as `true`, but partial sums of "
+       "narrow floats may travel in their own type, which halves their bytes. On one host the "
+       "automatic choice gives strict bits at all three levels."},
+      {"SCCL_ALGO", Scope::kCommunicator, Algorithms(),
+       "The algorithms to use in place of the automatic choice. See [Choosing "
+       "algorithms](#choosing-algorithms)."},
+      {"SCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO", Scope::kCommunicator, SplitRatio(),
+       "Cuts the data in two parts that cross the levels in opposite order, at the same time. This "
+       "is the share that moves within hosts first (for all-gather, last), rounded to whole "
+       "elements. `auto` lets the cost model choose."},
+      {"SCCL_TRANSPORTS", Scope::kCommunicator, TransportList(),
+       "Those that may carry data: shared memory, TCP, and RDMA through libfabric."},
+      {"SCCL_INTRA_PCIE_ENABLE", Scope::kCommunicator,
+       LinkWithinHosts(&Parsed::intra_pcie, /*network=*/false),
+       "Ranks of one host use direct links: shared memory and GPU peer memory. Set alone, it gives "
+       "`SCCL_INTRA_ROCE_ENABLE` the opposite value."},
+      {"SCCL_INTRA_ROCE_ENABLE", Scope::kCommunicator,
+       LinkWithinHosts(&Parsed::intra_roce, /*network=*/true),
+       "Ranks of one host use the network. Set alone, it gives `SCCL_INTRA_PCIE_ENABLE` the "
+       "opposite value. Both on is an error; both off gives a warning and direct links."},
+      {"SCCL_INTER_LINK_DISABLE", Scope::kCommunicator, Switch(&Settings::tcp_between_hosts),
+       "Uses TCP between hosts even where there is RDMA."},
+      {"SCCL_OP_RETRY_ENABLE", Scope::kCommunicator, RetryLevels(),
+       "Whether a broken network link reconnects and resumes: `L0` within a host, `L1` between "
+       "hosts and `L2` between pods. A level that is not listed stays on. A dead peer is never "
+       "retried."},
+      {"SCCL_OP_RETRY_PARAMS", Scope::kCommunicator, RetryParameters(),
+       "A broken link waits `HoldTime` ms, then makes up to `MaxCnt` attempts. Each lasts "
+       "`IntervalTime` ms, during which the link is redialled continually. The defaults ride out "
+       "60 s, and a key that is not listed keeps its default."},
+      {"SCCL_SOCKET_STREAMS", Scope::kCommunicator, Count(&Settings::socket_streams, 16),
+       "The number of connections in each TCP link."},
+      {"SCCL_SOCKET_IFNAME", Scope::kRank, InterfaceNames(),
+       "The interfaces for start-up and TCP traffic, such as `ib,eth` or `^=lo`. A host's ranks "
+       "are spread over those nearest to their CPUs. Unset, the route to the other ranks decides; "
+       "failing that, ordinary interfaces come first, then virtual bridges, then loopback."},
+      {"SCCL_IF_IP", Scope::kRank, InterfaceAddress(),
+       "The address to listen on and connect from. It outranks `SCCL_SOCKET_IFNAME` and "
+       "`SCCL_SOCKET_FAMILY`."},
+      {"SCCL_SOCKET_FAMILY", Scope::kRank, SocketFamily(),
+       "Uses IPv4 or IPv6 only. `auto` takes either, and prefers IPv4."},
+      {"SCCL_SOCKET_PORT_RANGE", Scope::kRank, Ports(),
+       "The ports to listen on, such as `41000,41010-41019`. `auto` lets the system pick."},
+      {"SCCL_LINK_SPEED", Scope::kRank, LinkSpeed(),
+       "The speed of this rank's network interface, for the cost model. `auto` takes what the "
+       "interface reports, which is too high for a shaped or virtual link."},
+      {"SCCL_HOST_ID", Scope::kRank, Label(&Settings::host_id),
+       "The host that this rank counts as, so that one machine can play a cluster."},
+      {"SCCL_POD_ID", Scope::kRank, Label(&Settings::pod_id),
+       "The pod of this rank's host. Hosts of one pod are nearer to each other than to the rest."},
+      {"SCCL_COMM_ID", Scope::kRank, MeetingPlace(),
+       "Where ranks meet when no launcher says. Rank 0 listens there."},
+      {"SCCL_RANK_TABLE", Scope::kRank, Path(&Settings::rank_table),
+       "A JSON file that lists every rank's host, pod and addresses. See [Rank "
+       "tables](rank-tables.md)."},
       {"SCCL_PROTO", Scope::kRank, Choice(&Settings::protocol, {"auto", "staged", "single-copy"}),
        "How this rank's data reaches its peers. `staged` never lets them read the caller's "
        "buffers; `single-copy` lets them wherever they can. The sender picks, so ranks may "
@@ -161,6 +107,9 @@ std::span<const OtherVariable> OtherVariables() {
       {"SCCL_WORLD_SIZE", "The number of ranks. Set by `sccl run`."},
       {"SCCL_JOB_ID", "Text that tells this job from others on the host. Set by `sccl run`."},
       {"SCCL_LAUNCHER_PID", "The process id of `sccl run`, which sets it."},
+      {"SCCL_TOKEN",
+       "The secret that admits a rank to a job which meets through `SCCL_COMM_ID` or a rank table. "
+       "It is never printed or sent."},
   };
   return kVariables;
 }

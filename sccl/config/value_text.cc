@@ -1,6 +1,7 @@
 #include "sccl/config/value_text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -9,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
 namespace sccl::config_internal {
@@ -43,11 +45,31 @@ std::string SecondsText(absl::Duration duration) {
   return absl::StrFormat("%.12g", absl::ToDoubleSeconds(duration));
 }
 
+std::optional<double> ParseDecimal(std::string_view text, double min, double max) {
+  for (const std::string_view digits : absl::StrSplit(text, absl::MaxSplits('.', 1))) {
+    if (digits.empty() || !std::ranges::all_of(digits, absl::ascii_isdigit)) return std::nullopt;
+  }
+  double value;
+  if (!absl::SimpleAtod(text, &value) || value < min || value > max) return std::nullopt;
+  return std::round(value * 1e6) / 1e6;
+}
+
+std::string DecimalText(double value) {
+  std::string text = absl::StrFormat("%.6f", value);
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
 std::optional<size_t> ParseWord(std::string_view text, std::span<const std::string_view> words) {
   for (size_t i = 0; i < words.size(); ++i) {
     if (absl::EqualsIgnoreCase(text, words[i])) return i;
   }
   return std::nullopt;
+}
+
+std::string OneOf(std::span<const std::string_view> words) {
+  return absl::StrCat(absl::StrJoin(words.first(words.size() - 1), ", "), " or ", words.back());
 }
 
 std::optional<bool> ParseSwitch(std::string_view text) {

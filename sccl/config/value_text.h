@@ -20,10 +20,19 @@ std::optional<absl::Duration> ParseSeconds(std::string_view text, absl::Duration
                                            absl::Duration max);
 std::string SecondsText(absl::Duration duration);
 
+// Digits with optional decimals, such as "0.7". It is rounded to six, which DecimalText gives back.
+std::optional<double> ParseDecimal(std::string_view text, double min, double max);
+std::string DecimalText(double value);
+
 // The position of `text` among `words`, whatever its letter case.
 std::optional<size_t> ParseWord(std::string_view text, std::span<const std::string_view> words);
 
+// "a, b or c".
+std::string OneOf(std::span<const std::string_view> words);
+
+inline constexpr std::string_view kSwitchWords = "on, off, true, false, 1 or 0";
 std::optional<bool> ParseSwitch(std::string_view text);
+inline std::string SwitchText(bool on) { return on ? "on" : "off"; }
 
 // `text` in quotes for a message: escaped, and cut if long.
 std::string Quoted(std::string_view text);
