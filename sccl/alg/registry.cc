@@ -11,6 +11,11 @@ std::span<const Algorithm* const> Algorithms() {
   return kAll;
 }
 
+std::span<const std::string_view> AlgorithmNames() {
+  static const std::array kNames = {kOneShot.name, kTwoShot.name};
+  return kNames;
+}
+
 const Algorithm* FindAlgorithm(std::string_view name) {
   for (const Algorithm* algorithm : Algorithms()) {
     if (absl::EqualsIgnoreCase(algorithm->name, name)) return algorithm;

@@ -8,6 +8,7 @@
 namespace sccl {
 
 std::span<const Algorithm* const> Algorithms();
+std::span<const std::string_view> AlgorithmNames();
 
 // Ignores letter case. Null if there is no such algorithm.
 const Algorithm* FindAlgorithm(std::string_view name);
