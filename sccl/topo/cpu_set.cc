@@ -82,6 +82,10 @@ bool Crowded(std::span<const CpuSet> ranks) {
   return false;
 }
 
+bool Intersect(const CpuSet& a, const CpuSet& b) {
+  return std::ranges::any_of(a, [&](int cpu) { return std::ranges::binary_search(b, cpu); });
+}
+
 std::string CpuSetText(const CpuSet& cpus) {
   std::string text;
   for (size_t first = 0, last = 0; first < cpus.size(); first = ++last) {

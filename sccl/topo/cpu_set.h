@@ -22,6 +22,8 @@ absl::Status BindTo(const CpuSet& cpus);
 // then be holding the very CPU that its peer needs.
 bool Crowded(std::span<const CpuSet> ranks);
 
+bool Intersect(const CpuSet& a, const CpuSet& b);
+
 // The kernel's list notation, such as "0-3,8".
 std::string CpuSetText(const CpuSet& cpus);
 

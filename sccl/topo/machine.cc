@@ -4,37 +4,19 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <optional>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "sccl/core/status.h"
 #include "sccl/debug/log.h"
+#include "sccl/topo/hwloc_topology.h"
 
 namespace sccl {
 namespace {
-
-// Asks hwloc for no more than Machine keeps, since discovery is part of creating a communicator.
-void LimitDiscovery(hwloc_topology_t topology) {
-  // Peers may be in other cgroups, so CPUs that this process may not use are wanted too.
-  hwloc_topology_set_flags(
-      topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
-                    HWLOC_TOPOLOGY_FLAG_NO_DISTANCES | HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
-                    HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
-  // The x86 backend moves the calling thread to each CPU in turn.
-  hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-  hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-  // Groups give each memory node of a package its own CPUs.
-  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
-  for (const auto type :
-       {HWLOC_OBJ_PACKAGE, HWLOC_OBJ_L3CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_CORE}) {
-    hwloc_topology_set_type_filter(topology, type, HWLOC_TYPE_FILTER_KEEP_ALL);
-  }
-}
 
 // The memory node nearest to `object`. Nodes hang beside the tree of CPUs and caches, not in it.
 int NodeOf(hwloc_obj_t object) {
@@ -45,6 +27,18 @@ int NodeOf(hwloc_obj_t object) {
 void KeepSmallest(hwloc_obj_t cache, std::optional<size_t>& bytes) {
   if (cache == nullptr || cache->attr->cache.size == 0) return;
   bytes = std::min<size_t>(bytes.value_or(SIZE_MAX), cache->attr->cache.size);
+}
+
+std::vector<Machine::Part> PartsOf(hwloc_topology* topology, hwloc_obj_type_t type) {
+  std::vector<Machine::Part> parts;
+  for (hwloc_obj_t part = nullptr;
+       (part = hwloc_get_next_obj_by_type(topology, type, part)) != nullptr;) {
+    const bool numbered = part->os_index != HWLOC_UNKNOWN_INDEX;
+    parts.push_back({static_cast<int>(numbered ? part->os_index : part->logical_index),
+                     topo_internal::CpusOf(*part),
+                     hwloc_obj_type_is_cache(type) ? part->attr->cache.size : part->total_memory});
+  }
+  return parts;
 }
 
 }  // namespace
@@ -67,24 +61,26 @@ Machine Machine::Flat() {
   Machine machine;
   const int count =
       std::max(static_cast<int>(sysconf(_SC_NPROCESSORS_CONF)), AllowedCpus().back() + 1);
-  for (int cpu = 0; cpu < count; ++cpu) machine.cpus_.push_back({cpu, cpu, cpu, /*node=*/0});
+  Part& node = machine.nodes_.emplace_back();
+  for (int cpu = 0; cpu < count; ++cpu) {
+    machine.cpus_.push_back({cpu, cpu, cpu, /*node=*/0});
+    node.cpus.push_back(cpu);
+  }
   return machine;
 }
 
 absl::StatusOr<Machine> Machine::Load(const std::string* synthetic) {
-  hwloc_topology_t topology;
-  if (hwloc_topology_init(&topology) != 0) return absl::ErrnoToStatus(errno, "cannot start hwloc");
-  const absl::Cleanup destroy = [topology] { hwloc_topology_destroy(topology); };
-  LimitDiscovery(topology);
-  if (synthetic != nullptr && hwloc_topology_set_synthetic(topology, synthetic->c_str()) != 0) {
+  const auto prepare = [&](hwloc_topology* topology) {
+    if (synthetic == nullptr || hwloc_topology_set_synthetic(topology, synthetic->c_str()) == 0) {
+      return absl::OkStatus();
+    }
     return absl::InvalidArgumentError(absl::StrFormat(
         R"(topology "%s": expected hwloc's synthetic notation, such as "numa:2 core:4 pu:2")",
         absl::CHexEscape(*synthetic)));
-  }
-  if (hwloc_topology_load(topology) != 0) {
-    return absl::UnavailableError("hwloc found no usable topology");
-  }
-  return FromHwloc(topology);
+  };
+  SCCL_ASSIGN_OR_RETURN(const topo_internal::Topology topology,
+                        topo_internal::LoadTopology(prepare));
+  return FromHwloc(topology.get());
 }
 
 Machine Machine::FromHwloc(hwloc_topology* topology) {
@@ -108,6 +104,10 @@ Machine Machine::FromHwloc(hwloc_topology* topology) {
   }
   machine.l2_bytes_ = l2_bytes.value_or(machine.l2_bytes_);
   machine.last_level_cache_bytes_ = last_level_bytes.value_or(machine.last_level_cache_bytes_);
+  machine.packages_ = PartsOf(topology, HWLOC_OBJ_PACKAGE);
+  machine.nodes_ = PartsOf(topology, HWLOC_OBJ_NUMANODE);
+  machine.caches_ = PartsOf(topology, HWLOC_OBJ_L3CACHE);
+  if (machine.caches_.empty()) machine.caches_ = PartsOf(topology, HWLOC_OBJ_L2CACHE);
   return machine;
 }
 
@@ -141,6 +141,15 @@ std::vector<CpuSet> Machine::Cores(const CpuSet& allowed) const {
     if (unplaced.contains(cpu)) cores.push_back({cpu});
   }
   return cores;
+}
+
+std::vector<int> Machine::NodesOf(const CpuSet& cpus) const {
+  std::vector<int> numbers;
+  for (const Part& node : nodes_) {
+    if (Intersect(cpus, node.cpus)) numbers.push_back(node.number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
 }
 
 std::string Machine::Describe() const {

@@ -18,12 +18,24 @@ enum class Distance { kSharedCache, kSameNode, kRemoteNode };
 // An immutable value, safe to share between threads.
 class Machine {
  public:
+  // A package, a memory node or a cache.
+  struct Part {
+    int number;  // The operating system's, where it has one.
+    CpuSet cpus;
+    size_t bytes;  // 0 if unknown.
+  };
+
   // This host, discovered at the first call without touching any thread's binding. If discovery
   // fails the machine is flat: one node, each CPU a core, no cache shared.
   static const Machine& Get();
 
   // An imagined host, in hwloc's synthetic notation: "numa:2 l3:1(size=32MiB) core:4 pu:2".
   static absl::StatusOr<Machine> FromSynthetic(const std::string& hwloc_description);
+
+  // There is at least one node. The others are empty if unknown.
+  const std::vector<Part>& packages() const { return packages_; }
+  const std::vector<Part>& nodes() const { return nodes_; }
+  const std::vector<Part>& last_level_caches() const { return caches_; }
 
   // The size of one such cache: the smallest if they differ, a typical one if unknown.
   size_t l2_bytes() const { return l2_bytes_; }
@@ -35,6 +47,9 @@ class Machine {
 
   // `allowed`, divided into physical cores. Cores that share a cache or a node are adjacent.
   std::vector<CpuSet> Cores(const CpuSet& allowed) const;
+
+  // The numbers of the memory nodes that are local to any of `cpus`, ascending.
+  std::vector<int> NodesOf(const CpuSet& cpus) const;
 
   // One line for the log.
   std::string Describe() const;
@@ -51,6 +66,7 @@ class Machine {
   static Machine FromHwloc(hwloc_topology* topology);
 
   std::vector<Cpu> cpus_;  // In topological order.
+  std::vector<Part> packages_, nodes_, caches_;
   size_t l2_bytes_ = size_t{512} << 10;
   size_t last_level_cache_bytes_ = size_t{8} << 20;
 };

@@ -30,6 +30,17 @@ TEST(Machine, ReportsCachesAndCounts) {
             "CPUs 16, cores 8, memory nodes 2, L2 1024 KiB, last level 4 x 32768 KiB");
 }
 
+TEST(Machine, ListsItsParts) {
+  const Machine machine = TwoSockets();
+  ASSERT_EQ(machine.packages().size(), 2u);
+  EXPECT_EQ(CpuSetText(machine.packages()[1].cpus), "4-7,12-15");
+  ASSERT_EQ(machine.last_level_caches().size(), 4u);
+  EXPECT_EQ(CpuSetText(machine.last_level_caches()[1].cpus), "2-3,10-11");
+  EXPECT_EQ(machine.last_level_caches()[1].bytes, size_t{32} << 20);
+  EXPECT_EQ(machine.NodesOf({5, 12}), std::vector{1});
+  EXPECT_EQ(machine.NodesOf({3, 4}), (std::vector{0, 1}));
+}
+
 TEST(Machine, DistanceIsTheWorstOverBothSets) {
   const Machine machine = TwoSockets();
   EXPECT_EQ(machine.DistanceBetween({0}, {0}), Distance::kSharedCache);
