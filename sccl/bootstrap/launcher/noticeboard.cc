@@ -2,6 +2,7 @@
 
 #include "sccl/bootstrap/launcher/pmi.h"
 #include "sccl/bootstrap/launcher/pmix.h"
+#include "sccl/bootstrap/launcher/program_mpi.h"
 #include "sccl/bootstrap/launcher/torch_store.h"
 #include "sccl/bootstrap/launcher/variable.h"
 
@@ -12,7 +13,7 @@ namespace {
 std::unique_ptr<Noticeboard> OpenSlurms(const Job& job) {
   if (IsSet("PMIX_NAMESPACE")) return OpenPmix().value_or(nullptr);
   // Its PMI server lets a rank introduce itself only once.
-  return ProgramHasMpi() ? nullptr : OpenPmi(job).value_or(nullptr);
+  return FindProgramMpi() == ProgramMpi::kAbsent ? OpenPmi(job).value_or(nullptr) : nullptr;
 }
 
 }  // namespace

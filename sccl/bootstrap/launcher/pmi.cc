@@ -1,6 +1,5 @@
 #include "sccl/bootstrap/launcher/pmi.h"
 
-#include <dlfcn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "sccl/bootstrap/launcher/conversation.h"
 #include "sccl/bootstrap/launcher/pmi_client.h"
+#include "sccl/bootstrap/launcher/program_mpi.h"
 #include "sccl/bootstrap/launcher/variable.h"
 #include "sccl/core/status.h"
 #include "sccl/os/process.h"
@@ -43,12 +43,6 @@ absl::StatusOr<int> LaunchersSocket() {
                    kMeetElsewhere));
 }
 
-using MpiQuery = int(int*);
-
-MpiQuery* FindMpiInitialized() {
-  return reinterpret_cast<MpiQuery*>(dlsym(RTLD_DEFAULT, "MPI_Initialized"));
-}
-
 struct Session {
   std::mutex mutex;
   PmiClient client;
@@ -62,10 +56,9 @@ void TakeLeave() {
   const std::unique_lock lock(session.mutex, std::try_to_lock);
   if (!lock || !session.used || session.broken) return;
   // A later exit handler may still call MPI_Finalize.
-  int mpi_started = 0;
-  if (MpiQuery* const initialized = FindMpiInitialized()) initialized(&mpi_started);
+  if (FindProgramMpi() == ProgramMpi::kStarted) return;
   const absl::StatusOr<int> socket = LaunchersSocket();
-  if (mpi_started != 0 || !socket.ok()) return;
+  if (!socket.ok()) return;
   const Noticeboard::Interruption impatience = GiveUpAfter(absl::Seconds(5));
   PmiClient::Finalize(Conversation(*socket, kServer, impatience)).IgnoreError();
   session.used = false;
@@ -88,7 +81,8 @@ class Pmi final : public Noticeboard {
     Conversation server(socket, kServer, interruption);
     absl::StatusOr<std::string> posted = session.client.Share(server, rank_, text);
     session.broken = !posted.ok();
-    return posted;
+    if (!absl::IsUnavailable(posted.status())) return posted;
+    return absl::UnavailableError(absl::StrCat(posted.status().message(), "; ", kMeetElsewhere));
   }
 
  private:
@@ -101,7 +95,5 @@ absl::StatusOr<std::unique_ptr<Noticeboard>> OpenPmi(const Job& job) {
   SCCL_RETURN_IF_ERROR(LaunchersSocket().status());
   return std::make_unique<Pmi>(job.rank);
 }
-
-bool ProgramHasMpi() { return FindMpiInitialized() != nullptr; }
 
 }  // namespace sccl

@@ -12,7 +12,4 @@ namespace sccl {
 // closes it. Unless MPI does, the process takes its leave of the launcher when it exits.
 absl::StatusOr<std::unique_ptr<Noticeboard>> OpenPmi(const Job& job);
 
-// Whether an MPI library is loaded, and its symbols are visible.
-bool ProgramHasMpi();
-
 }  // namespace sccl

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "sccl/bootstrap/launcher/conversation.h"
 #include "sccl/bootstrap/launcher/pmix_library.h"
+#include "sccl/bootstrap/launcher/program_mpi.h"
 #include "sccl/core/status.h"
 #include "sccl/os/process.h"
 #include "sccl/os/thread.h"
@@ -19,13 +20,18 @@ struct Session {
   std::atomic<bool> busy = false;  // Whoever sets it may use the rest.
   pmix::Library library{};
   std::optional<pmix::Process> self;  // Set once PMIx is initialised.
+  bool leaves_at_exit = false;
   int next = 0;
 };
+
+void Disconnect(Session& session) {
+  if (std::exchange(session.self, std::nullopt)) session.library.finalize(nullptr, 0);
+}
 
 // mpirun fails a job in which a rank ends without this. It should if the rank is still in a fence.
 void TakeLeave() {
   auto& session = PerProcess<Session>();
-  if (!session.busy.exchange(true) && session.self) session.library.finalize(nullptr, 0);
+  if (!session.busy.exchange(true)) Disconnect(session);
 }
 
 absl::StatusOr<std::string> Exchange(Session& session, std::string text) {
@@ -39,7 +45,7 @@ absl::StatusOr<std::string> Exchange(Session& session, std::string text) {
     pmix::Process self{};
     SCCL_RETURN_IF_ERROR(check("PMIx_Init", pmix.init(&self, nullptr, 0)));
     session.self = self;
-    std::atexit(TakeLeave);
+    if (!std::exchange(session.leaves_at_exit, true)) std::atexit(TakeLeave);
   }
   const std::string key = absl::StrCat("sccl.", session.next++);
   if (session.self->rank == 0) {
@@ -77,8 +83,12 @@ class Pmix final : public Noticeboard {
     session.library = library_;
     const auto promise = std::make_shared<std::promise<absl::StatusOr<std::string>>>();
     auto posted = promise->get_future();
-    absl::StatusOr<std::thread> thread = StartThread("sccl-pmix", [&session, promise, text] {
+    // Open MPI 5.0.11 fails to start if PMIx already has. Otherwise the connection is kept, because
+    // PMIx servers do not reliably take a rank back.
+    const bool disconnect = FindProgramMpi() == ProgramMpi::kNotStarted;
+    absl::StatusOr<std::thread> thread = StartThread("sccl-pmix", [=, &session] {
       absl::StatusOr<std::string> result = Exchange(session, text);
+      if (disconnect) Disconnect(session);
       session.busy = false;
       promise->set_value(std::move(result));
     });

@@ -7,8 +7,8 @@
 
 namespace sccl {
 
-// A noticeboard in the launcher's PMIx server. PMIx counts its users, so the program's MPI may
-// start and end before or after. SCCL's use lasts from the first Share until the process exits.
+// A noticeboard in the launcher's PMIx server. The program's MPI may start and end before or after
+// a Share, provided that it is loaded by then. The process leaves the server when it exits.
 absl::StatusOr<std::unique_ptr<Noticeboard>> OpenPmix();
 
 }  // namespace sccl
