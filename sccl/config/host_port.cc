@@ -6,7 +6,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "sccl/config/value_text.h"
-#include "sccl/os/address.h"
 
 namespace sccl {
 namespace {
@@ -36,6 +35,14 @@ std::optional<HostPort> HostPort::Parse(std::string_view text) {
 std::string HostPort::Text() const {
   return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port)
                                       : absl::StrCat(host, ":", port);
+}
+
+std::optional<Address> ParseReachableAddress(std::string_view text) {
+  const std::optional<Address> address = Address::Parse(text);
+  if (!address || address->port() != 0 || address->Text() == "0.0.0.0" || address->Text() == "::") {
+    return std::nullopt;
+  }
+  return address;
 }
 
 }  // namespace sccl

@@ -1,9 +1,12 @@
+// Network addresses as users write them.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "sccl/os/address.h"
 
 namespace sccl {
 
@@ -18,5 +21,10 @@ struct HostPort {
   std::string host;  // In lower case and without brackets, as Address::Resolve takes it.
   uint16_t port;     // Never 0.
 };
+
+// An address of a host as a user gives it: with no port, and not the wildcard.
+std::optional<Address> ParseReachableAddress(std::string_view text);
+inline constexpr char kReachableAddress[] =
+    "one IPv4 or IPv6 address that peers can reach, without a port";
 
 }  // namespace sccl

@@ -152,11 +152,9 @@ Codec InterfaceNames() {
 }
 
 Codec InterfaceAddress() {
-  return {"one IPv4 or IPv6 address that peers can reach, without a port",
+  return {kReachableAddress,
           [](std::string_view text, Parsed& to) {
-            const std::optional<Address> address = Address::Parse(text);
-            return address && address->port() == 0 && address->Text() != "0.0.0.0" &&
-                   address->Text() != "::" && Store(address, to.settings.interface_address);
+            return Store(ParseReachableAddress(text), to.settings.interface_address);
           },
           [](const Parsed& from) {
             const std::optional<Address>& address = from.settings.interface_address;

@@ -138,14 +138,14 @@ TEST(ChooseInterfaces, DISABLED_InsideANamespace) {
 }
 
 TEST(ChooseInterfaces, SeesItsOwnNamespace) {
-  if (std::system("unshare -rn ip link add a type veth peer b") != 0) {
+  if (std::system("unshare -rn ip link add name a type veth peer name b") != 0) {
     GTEST_SKIP() << "cannot make a network namespace with veth devices";
   }
   const std::string script = absl::StrCat(
       "unshare -rn sh -ec '"
-      "ip link add a type veth peer b; ip link add c type veth peer d;"
+      "ip link add name a type veth peer name b; ip link add name c type veth peer name d;"
       "ip addr add 10.1.0.1/24 dev a; ip addr add 10.2.0.1/24 dev b; ip addr add 10.3.0.1/24 dev c;"
-      "ip link set a up; ip link set b up; ip link set c up;"
+      "ip link set dev a up; ip link set dev b up; ip link set dev c up;"
       "exec \"$0\" --gtest_also_run_disabled_tests --gtest_filter=*InsideANamespace' "
       "\"$(readlink /proc/",
       getpid(), "/exe)\"");
