@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "sccl/alg/registry.h"
 #include "sccl/api/errors.h"
 #include "sccl/api/group.h"
 #include "sccl/api/handle.h"
-#include "sccl/api/translate.h"
 #include "sccl/core/status.h"
 
 namespace sccl::api {

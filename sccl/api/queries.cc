@@ -2,10 +2,10 @@
 
 #include <memory>
 
+#include "sccl/alg/registry.h"
 #include "sccl/api/errors.h"
 #include "sccl/api/handle.h"
 #include "sccl/api/sccl.h"
-#include "sccl/api/translate.h"
 #include "sccl/core/status.h"
 #include "sccl/core/version.h"
 

@@ -154,15 +154,6 @@ absl::Status CheckEngine(scclEngine_t engine, bool on_host) {
 
 }  // namespace
 
-std::span<const std::string_view> AlgorithmNames() {
-  static const auto* const names = [] {
-    auto* all = new std::vector<std::string_view>;
-    for (const Algorithm* algorithm : Algorithms()) all->push_back(algorithm->name);
-    return all;
-  }();
-  return *names;
-}
-
 absl::Status CheckType(std::string_view name, scclDataType_t type) {
   return IsDataType(type) ? absl::OkStatus()
                           : BadArgument(name, static_cast<int>(type), "an scclDataType_t");

@@ -12,8 +12,6 @@
 
 namespace sccl::api {
 
-std::span<const std::string_view> AlgorithmNames();
-
 absl::Status CheckType(std::string_view name, scclDataType_t type);
 
 // Checks the numbers and copies the arrays. The caller must be using `handle`, and `call` may point
