@@ -22,6 +22,7 @@ struct Command {
 constexpr auto kCommands = std::to_array<Command>({
     {"run", "Start a program as several ranks on this host", RunCommand},
     {"perf", "Time an operation and check its results", PerfCommand},
+    {"topo", "Show this machine and the job", TopoCommand},
     {"config", "Show each setting and where its value came from", ConfigCommand},
 });
 
