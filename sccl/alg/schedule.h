@@ -70,7 +70,8 @@ struct Step {
 // - Otherwise no step reads or writes what another step of its round writes. It may write the very
 //   range that it reads.
 // - A step that writes what the round before it sends, as a call in place does, writes exactly that
-//   range. The engine lets it trail the send.
+//   range. The engine lets it trail the send. In place, a copy from the input to the output does
+//   nothing, and is no write.
 // - An element of the output is written once.
 // - No rank depends on a link holding any message that the peer has not begun to receive.
 class Schedule {
@@ -110,7 +111,11 @@ class Schedule {
   }
 
   // For steps that were added out of order. Those of one round keep theirs.
-  void SortByRound() { std::ranges::stable_sort(steps_, {}, &Step::round); }
+  void SortByRound() {
+    const auto unsorted = std::ranges::is_sorted_until(steps_, {}, &Step::round);
+    std::ranges::stable_sort(unsorted, steps_.end(), {}, &Step::round);
+    std::ranges::inplace_merge(steps_, unsorted, {}, &Step::round);
+  }
 
   // Whether, in place, a step may overwrite input that a peer has been sent but has yet to take
   // in. The peer must then be sent a copy, and not be left to read the input itself.

@@ -2,50 +2,73 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "sccl/alg/composer.h"
 #include "sccl/alg/registry.h"
+#include "sccl/core/status.h"
+#include "sccl/debug/log.h"
 
 namespace sccl {
 namespace {
 
-// Whether two-shot beats one-shot among ranks that share memory.
-bool SecondRoundPays(const Call& call, int ranks, const Media& media) {
-  // The bytes that could have moved in the time of one more round, and of one more message. A round
-  // is a trip between cores, a context switch, or a GPU-wide exchange of flags.
-  double round_bytes = media.crowded ? 32 << 10 : 4 << 10;
-  double message_bytes = media.crowded ? 1 << 10 : 256;
-  if (media.within_hosts == Medium::kGpuMemory) {
-    round_bytes = 512 << 10;
-    message_bytes = 0;
-  }
-  // One-shot's busiest rank moves n - 1 vectors, and two-shot's just under two, a round later.
-  const auto n = static_cast<double>(ranks);
-  const auto bytes = static_cast<double>(call.signature.bytes());
-  const double saved_bytes = bytes * (n - 1) * (n - 2) / n;
-  // Without a root, a short vector also spares all ranks but one n - 2 messages each way.
-  const double saved_messages = call.info().rooted() ? 0 : n - 2;
-  return ranks > 2 && saved_bytes + saved_messages * message_bytes > round_bytes;
+bool HasOwnRequest(const Call& call) {
+  return call.extras != nullptr && !call.extras->algorithm.empty();
 }
 
 }  // namespace
 
-Selector::Selector(Cluster cluster, const Media& media, const Settings& /*settings*/)
-    : cluster_(std::move(cluster)), media_(media) {}
+Selector::Selector(Cluster cluster, const Media& media, const Settings& settings)
+    : cluster_(std::move(cluster)),
+      chooser_(cluster_, media, settings),
+      settings_request_(settings.algorithms) {}
 
 absl::Status Selector::Route(const Call& call, int rank, Itinerary& itinerary) {
-  const Algorithm* algorithm =
-      call.extras != nullptr ? FindAlgorithm(call.extras->algorithm) : nullptr;
-  if (algorithm == nullptr) {
-    const bool pays = kTwoShot.serves(call.signature.operation) &&
-                      SecondRoundPays(call, cluster_.ranks(), media_);
-    algorithm = pays ? &kTwoShot : &kOneShot;
+  if (const Algorithm* direct = Shortcut(call)) {
+    itinerary.algorithm = direct->name;
+    ComposeDirect(*direct, call, {rank, cluster_.ranks()}, itinerary);
+    return absl::OkStatus();
   }
-  itinerary.algorithm = algorithm->name;
-  itinerary.direct = true;
-  itinerary.rounds = 3;
-  itinerary.passes.resize(1);
-  itinerary.passes[0].schedule.Clear();
-  algorithm->build(call, {rank, cluster_.ranks()}, itinerary.passes[0].schedule);
+  SCCL_ASSIGN_OR_RETURN(const Candidate choice, Choose(call, rank));
+  itinerary.algorithm = choice.name;
+  Compose(choice.recipe, call, rank, chooser_.BudgetFor(call), itinerary);
   return absl::OkStatus();
+}
+
+const Algorithm* Selector::Shortcut(const Call& call) const {
+  const AlgorithmWish& wish = settings_request_.For(call.signature.operation);
+  if (!HasOwnRequest(call) && wish.automatic()) return chooser_.DirectChoice(call);
+  const Algorithm* named = FindAlgorithm(HasOwnRequest(call) ? call.extras->algorithm : wish.flat);
+  const bool direct = named != nullptr && named->build != nullptr && named->strict &&
+                      named->serves(call.signature.operation);
+  return direct ? named : nullptr;
+}
+
+absl::StatusOr<Candidate> Selector::Choose(const Call& call, int rank) {
+  const Operation operation = call.signature.operation;
+  AlgorithmWish own;
+  if (HasOwnRequest(call)) {
+    SCCL_ASSIGN_OR_RETURN(const AlgorithmRequest request,
+                          AlgorithmRequest::Parse(call.extras->algorithm, AlgorithmNames()));
+    own = request.For(operation);
+  }
+  const AlgorithmWish& wish = own.automatic() ? settings_request_.For(operation) : own;
+  absl::StatusOr<Candidate> choice = chooser_.Choose(call, wish);
+  if (!choice.ok()) {
+    const std::string refusal = absl::StrCat(wish.Text(), "; expected ", choice.status().message());
+    if (!own.automatic()) return absl::InvalidArgumentError(absl::StrCat("algorithm is ", refusal));
+    WarnOnce(rank,
+             absl::StrCat("SCCL_ALGO asks for ", refusal, ". Choosing automatically instead"));
+    choice = chooser_.Choose(call, {});
+  }
+  if (choice.ok() && choice->unsplit_because != nullptr) {
+    WarnOnce(rank, absl::StrCat("ignoring SCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO, as ",
+                                choice->unsplit_because));
+  }
+  return choice;
+}
+
+void Selector::WarnOnce(int rank, const std::string& message) {
+  if (rank == 0 && warnings_.insert(message).second) SCCL_WARN("%s", message);
 }
 
 }  // namespace sccl

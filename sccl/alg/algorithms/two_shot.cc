@@ -5,23 +5,23 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "sccl/alg/algorithm.h"
+#include "sccl/alg/algorithms/built_in.h"
+#include "sccl/alg/algorithms/direct.h"
 
 namespace sccl {
 namespace {
 
-// A short vector gets fewer owners, down to one: 2n messages in all instead of 2n².
-constexpr uint64_t kMinSliceElements = 512;
 // Keeps slices of any type on cache line boundaries.
 constexpr uint64_t kSliceAlignment = 64;
 
-class Slices {
+class Ownership {
  public:
-  Slices(const Call& call, int ranks) : count_(call.signature.count), ranks_(ranks) {
+  Ownership(const Call& call, int ranks) : count_(call.signature.count), ranks_(ranks) {
     // A broadcast's root is busy enough with sending. A reduction's root owns the first slice.
     const bool skip_root = call.info().from_root && ranks > 1;
     first_owner_ = (call.signature.root + (skip_root ? 1 : 0)) % ranks;
-    owners_ = std::clamp<uint64_t>(count_ / kMinSliceElements, 1, skip_root ? ranks - 1 : ranks);
+    owners_ =
+        std::clamp<uint64_t>(count_ / kTwoShotSliceElements, 1, skip_root ? ranks - 1 : ranks);
     const uint64_t unit = owners_ * kSliceAlignment;
     slice_ = (count_ + unit - 1) / unit * kSliceAlignment;
   }
@@ -61,7 +61,7 @@ void AddOwnersStep(const Call& call, Position position, Block slice, Schedule& s
 }
 
 void Build(const Call& call, Position position, Schedule& schedule) {
-  const Slices slices(call, position.size);
+  const Ownership slices(call, position.size);
   const Stage stage = call.info().from_root ? Stage::kFinal : Stage::kRaw;
   const bool broadcasts = call.info().from_root && position.rank == call.signature.root;
 
@@ -86,13 +86,13 @@ void Build(const Call& call, Position position, Schedule& schedule) {
   }
 }
 
-bool Serves(Operation operation) {
-  const OperationInfo& info = InfoOf(operation);
-  return !info.pairwise && !info.split_input && !info.split_output;
-}
-
 }  // namespace
 
-const Algorithm kTwoShot = {"two-shot", Serves, Build};
+const Algorithm kTwoShot = {.name = "two-shot",
+                            .serves = OnOneVector,
+                            .reduce_scatter = &kMeshPattern,
+                            .strict = true,
+                            .automatic = false,
+                            .build = Build};
 
 }  // namespace sccl

@@ -1,6 +1,7 @@
 // One-shot: every block goes straight to each rank that needs it, in a single exchange.
 
-#include "sccl/alg/algorithm.h"
+#include "sccl/alg/algorithms/built_in.h"
+#include "sccl/alg/algorithms/direct.h"
 
 namespace sccl {
 namespace {
@@ -52,10 +53,13 @@ void Build(const Call& call, Position position, Schedule& schedule) {
   }
 }
 
-bool Serves(Operation operation) { return !InfoOf(operation).pairwise; }
-
 }  // namespace
 
-const Algorithm kOneShot = {"one-shot", Serves, Build};
+const Algorithm kOneShot = {.name = "one-shot",
+                            .serves = AnyCollective,
+                            .reduce_scatter = &kMeshPattern,
+                            .exchange = &kMeshExchange,
+                            .strict = true,
+                            .build = Build};
 
 }  // namespace sccl

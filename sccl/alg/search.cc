@@ -1,0 +1,85 @@
+#include "sccl/alg/search.h"
+
+#include <limits>
+
+#include "absl/container/inlined_vector.h"
+#include "sccl/alg/algorithms/built_in.h"
+#include "sccl/alg/registry.h"
+
+namespace sccl {
+namespace {
+
+using Options = absl::InlinedVector<Choice, 32>;
+
+// The form that comes closest to what a direct algorithm does.
+Form DirectForm(const Algorithm& algorithm, const Workload& workload) {
+  if (!OnOneVector(workload.operation)) return Form::kSliced;
+  if (&algorithm == &kTwoShot) {
+    return workload.elements >= 2 * kTwoShotSliceElements ? Form::kSliced : Form::kWhole;
+  }
+  return InfoOf(workload.operation).rooted() ? Form::kWhole : Form::kExchange;
+}
+
+Options OptionsAt(const Hierarchy& hierarchy, size_t t, const Algorithm* wanted,
+                  const Workload& workload, bool strict) {
+  const Operation operation = workload.operation;
+  const bool top = t + 1 == hierarchy.tiers().size();
+  Options options;
+  for (const Algorithm* algorithm : wanted != nullptr ? std::span(&wanted, 1) : Algorithms()) {
+    if ((wanted == nullptr && !algorithm->automatic) || !algorithm->serves(operation)) continue;
+    // Two values have only one tree.
+    if (strict && !algorithm->strict && hierarchy.tiers()[t].sizes.back() > 2) continue;
+    if (algorithm->build != nullptr) {
+      if (t == 0 && top) options.push_back({algorithm, DirectForm(*algorithm, workload)});
+      continue;
+    }
+    options.push_back({algorithm, Form::kSliced});
+    if (!OnOneVector(operation) || algorithm->two_slices) continue;
+    options.push_back({algorithm, Form::kWhole});
+    if (top && algorithm->exchange != nullptr && !InfoOf(operation).rooted()) {
+      options.push_back({algorithm, Form::kExchange});
+    }
+  }
+  return options;
+}
+
+}  // namespace
+
+// All combinations would take too long, so this settles one tier at a time: once from a recipe for
+// long data and once from one for short data.
+std::optional<PricedRecipe> Search(const Hierarchy& hierarchy, const Wanted& wanted,
+                                   const Workload& workload, bool strict) {
+  if (strict && !hierarchy.keeps_strict_tree()) return std::nullopt;
+  const std::span<const Hierarchy::Tier> tiers = hierarchy.tiers();
+  std::array<Options, kLevels> options;
+  for (size_t t = 0; t < tiers.size(); ++t) {
+    options[t] = OptionsAt(hierarchy, t, wanted[tiers[t].level], workload, strict);
+    if (options[t].empty()) return std::nullopt;
+  }
+
+  // Sums of the same terms differ in their last bits, which must not decide a tie.
+  constexpr double kClearlyLess = 1 - 1e-9;
+  constexpr double kNever = std::numeric_limits<double>::infinity();
+  PricedRecipe best = {{}, kNever};
+  for (const Form start : {Form::kSliced, Form::kWhole}) {
+    PricedRecipe current = {{.hierarchy = &hierarchy}, kNever};
+    for (size_t t = 0; t < tiers.size(); ++t) {
+      const auto found = std::ranges::find(options[t], start, &Choice::form);
+      current.recipe.by_level[tiers[t].level] = found != options[t].end() ? *found : options[t][0];
+    }
+    for (size_t t = tiers.size(); t-- > 0;) {
+      Recipe trial = current.recipe;
+      for (const Choice choice : options[t]) {
+        trial.by_level[tiers[t].level] = choice;
+        const Estimate estimate = Predict(trial, workload);
+        trial.segments = estimate.segments;
+        if (estimate.seconds < current.seconds * kClearlyLess) current = {trial, estimate.seconds};
+      }
+    }
+    if (current.seconds < best.seconds * kClearlyLess) best = current;
+    if (tiers.size() == 1 || !OnOneVector(workload.operation)) break;
+  }
+  return best;
+}
+
+}  // namespace sccl
