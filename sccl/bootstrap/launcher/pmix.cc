@@ -10,6 +10,7 @@
 #include "sccl/bootstrap/launcher/pmix_library.h"
 #include "sccl/bootstrap/launcher/program_mpi.h"
 #include "sccl/core/status.h"
+#include "sccl/debug/log.h"
 #include "sccl/os/process.h"
 #include "sccl/os/thread.h"
 
@@ -20,18 +21,14 @@ struct Session {
   std::atomic<bool> busy = false;  // Whoever sets it may use the rest.
   pmix::Library library{};
   std::optional<pmix::Process> self;  // Set once PMIx is initialised.
-  bool leaves_at_exit = false;
   int next = 0;
 };
 
-void Disconnect(Session& session) {
-  if (std::exchange(session.self, std::nullopt)) session.library.finalize(nullptr, 0);
-}
-
-// mpirun fails a job in which a rank ends without this. It should if the rank is still in a fence.
+// mpirun fails a job in which a rank ends without this, as it should if the rank is in a fence. It
+// cannot be done sooner: fences may hang once a rank has left the server and come back.
 void TakeLeave() {
   auto& session = PerProcess<Session>();
-  if (!session.busy.exchange(true)) Disconnect(session);
+  if (!session.busy.exchange(true) && session.self) session.library.finalize(nullptr, 0);
 }
 
 absl::StatusOr<std::string> Exchange(Session& session, std::string text) {
@@ -45,7 +42,13 @@ absl::StatusOr<std::string> Exchange(Session& session, std::string text) {
     pmix::Process self{};
     SCCL_RETURN_IF_ERROR(check("PMIx_Init", pmix.init(&self, nullptr, 0)));
     session.self = self;
-    if (!std::exchange(session.leaves_at_exit, true)) std::atexit(TakeLeave);
+    std::atexit(TakeLeave);
+    if (self.rank == 0 && FindProgramMpi() == ProgramMpi::kNotStarted) {
+      SCCL_WARN(
+          "SCCL has started PMIx before MPI_Init, which then fails in some versions of Open MPI: "
+          "call MPI_Init first, or %s",
+          kMeetElsewhere);
+    }
   }
   const std::string key = absl::StrCat("sccl.", session.next++);
   if (session.self->rank == 0) {
@@ -83,12 +86,8 @@ class Pmix final : public Noticeboard {
     session.library = library_;
     const auto promise = std::make_shared<std::promise<absl::StatusOr<std::string>>>();
     auto posted = promise->get_future();
-    // Open MPI 5.0.11 fails to start if PMIx already has. Otherwise the connection is kept, because
-    // PMIx servers do not reliably take a rank back.
-    const bool disconnect = FindProgramMpi() == ProgramMpi::kNotStarted;
     absl::StatusOr<std::thread> thread = StartThread("sccl-pmix", [=, &session] {
       absl::StatusOr<std::string> result = Exchange(session, text);
-      if (disconnect) Disconnect(session);
       session.busy = false;
       promise->set_value(std::move(result));
     });

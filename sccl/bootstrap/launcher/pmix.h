@@ -7,8 +7,9 @@
 
 namespace sccl {
 
-// A noticeboard in the launcher's PMIx server. The program's MPI may start and end before or after
-// a Share, provided that it is loaded by then. The process leaves the server when it exits.
+// A noticeboard in the launcher's PMIx server. SCCL uses PMIx from the first Share until the
+// process exits. PMIx counts its users, so the program's MPI may start and end at any time; but
+// Open MPI 5.0.11 fails to start once PMIx has, so a Share before MPI_Init gives a warning.
 absl::StatusOr<std::unique_ptr<Noticeboard>> OpenPmix();
 
 }  // namespace sccl

@@ -3,9 +3,11 @@
 #include <filesystem>
 #include <list>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "sccl/bootstrap/launcher/testing.h"
+#include "sccl/debug/log.h"
 #include "sccl/os/fd.h"
 
 namespace {
@@ -51,18 +53,18 @@ TEST_F(Pmix, RanksShareTextsAndLeaveAtExit) {
   Run([this] {
     ExpectShared(LongText("first"));
     ExpectShared("");
+    EXPECT_EQ(LastError(), "");
     EXPECT_TRUE(Connected(DetectJob().value()->rank));
   });
   EXPECT_FALSE(Connected(0) || Connected(1) || Connected(2));
 }
 
-TEST_F(Pmix, MakesWayForAnMpiThatIsYetToStart) {
-  Run([this] {
+TEST_F(Pmix, RankZeroWarnsIfMpiIsYetToStart) {
+  Run([] {
     mpi_started = 0;
-    for (const char* text : {"first", "second"}) {
-      ExpectShared(text);
-      EXPECT_FALSE(Connected(DetectJob().value()->rank));
-    }
+    ExpectShared("text");
+    EXPECT_EQ(absl::StrContains(LastError(), "call MPI_Init first"),
+              DetectJob().value()->rank == 0);
   });
 }
 

@@ -45,7 +45,8 @@ class Program {
  public:
   Program(std::vector<std::string> environment, const std::function<void()>& body) {
     std::fflush(nullptr);
-    if ((pid_ = fork()) != 0) return;
+    pid_ = fork();
+    if (pid_ != 0) return;
     const ScopedEnvironment scope(std::move(environment));
     body();
     std::exit(::testing::Test::HasFailure() ? 1 : 0);

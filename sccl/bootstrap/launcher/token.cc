@@ -31,7 +31,7 @@ std::string_view Trimmed(std::string_view text) {
 
 // A relative path would differ between ranks, and XDG's rules say to ignore it.
 absl::StatusOr<Path> ConfigDirectory() {
-  if (const Path path = Variable("XDG_CONFIG_HOME"); path.is_absolute()) return path;
+  if (Path path = Variable("XDG_CONFIG_HOME"); path.is_absolute()) return path;
   if (const Path home = Variable("HOME"); home.is_absolute()) return home / ".config";
   passwd entry{};
   passwd* user = nullptr;
