@@ -45,6 +45,12 @@ bool Store(const std::optional<T>& value, Field& field) {
   return value.has_value();
 }
 
+template <typename T>
+bool Store(const std::optional<T>& value, std::optional<T>& field) {
+  if (value) field = value;
+  return value.has_value();
+}
+
 // `words` are in the order of the enumerators.
 template <typename Enum>
 Codec Choice(Enum Settings::* field, std::vector<std::string_view> words) {

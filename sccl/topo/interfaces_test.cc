@@ -87,9 +87,9 @@ TEST(OrderInterfacesProperty, RanksShareTheNearestInterfacesEvenly) {
   for (int round = 0; round < 300; ++round) {
     std::vector<Interface> all;
     std::map<std::string, int> distances;
-    for (int i = 0, count = 1 + random() % 12; i < count; ++i) {
+    for (size_t i = 0, count = 1 + random() % 12; i < count; ++i) {
       all.push_back({absl::StrCat("ib", random() % 8), At(absl::StrCat("10.0.0.", i))});
-      distances[all.back().name] = random() % 3;
+      distances[all.back().name] = static_cast<int>(random() % 3);
     }
     int least = 3;
     for (const auto& [name, distance] : distances) least = std::min(least, distance);
@@ -123,7 +123,10 @@ TEST(ChooseInterfaces, FollowsTheRouteToLoopback) {
             At("127.0.0.1"));
 }
 
-// Run again by the next test, inside its namespace.
+// NOLINTNEXTLINE(bugprone-command-processor): a namespace is set up by a shell script.
+bool Succeeds(const std::string& script) { return std::system(script.c_str()) == 0; }
+
+// Run by the next test, inside its namespace.
 TEST(ChooseInterfaces, DISABLED_InsideANamespace) {
   EXPECT_EQ(Text(ChooseInterfaces({}, {})), "10.1.0.1 10.2.0.1");
   const Interface routed = ChooseInterfaces({}, {.toward = At("10.2.0.7")}).value()[0];
@@ -138,7 +141,7 @@ TEST(ChooseInterfaces, DISABLED_InsideANamespace) {
 }
 
 TEST(ChooseInterfaces, SeesItsOwnNamespace) {
-  if (std::system("unshare -rn ip link add name a type veth peer name b") != 0) {
+  if (!Succeeds("unshare -rn ip link add name a type veth peer name b")) {
     GTEST_SKIP() << "cannot make a network namespace with veth devices";
   }
   const std::string script = absl::StrCat(
@@ -149,7 +152,7 @@ TEST(ChooseInterfaces, SeesItsOwnNamespace) {
       "exec \"$0\" --gtest_also_run_disabled_tests --gtest_filter=*InsideANamespace' "
       "\"$(readlink /proc/",
       getpid(), "/exe)\"");
-  EXPECT_EQ(std::system(script.c_str()), 0);
+  EXPECT_TRUE(Succeeds(script));
 }
 
 }  // namespace

@@ -21,8 +21,8 @@ namespace {
 // Values that must be unique, and where each was first given.
 class Claims {
  public:
-  absl::Status Add(std::string value, const JsonField& field, std::string_view rule) {
-    const auto [first, is_new] = paths_.emplace(std::move(value), field.path());
+  absl::Status Add(std::string_view value, const JsonField& field, std::string_view rule) {
+    const auto [first, is_new] = paths_.emplace(value, field.path());
     if (is_new) return absl::OkStatus();
     return field.Expected(absl::StrCat(rule, ", but ", first->second, " has it too"));
   }
