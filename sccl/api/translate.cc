@@ -103,13 +103,18 @@ absl::Status TranslateLabels(const scclCall_t& from, CallExtras& extras) {
   }
   if (from.algorithm == nullptr) return absl::OkStatus();
   const std::string_view text = absl::StripAsciiWhitespace(from.algorithm);
+  const auto operation = static_cast<Operation>(from.operation);
+  // Parsing takes longer than a small call, so the usual request, a bare name, goes without it.
+  if (const Algorithm* named = FindAlgorithm(text); named != nullptr && named->serves(operation)) {
+    extras.algorithm = named->name;
+    return absl::OkStatus();
+  }
   const absl::StatusOr<AlgorithmRequest> request = AlgorithmRequest::Parse(text, AlgorithmNames());
   if (!request.ok()) {
     return absl::InvalidArgumentError(absl::StrCat("algorithm is \"",
                                                    absl::CHexEscape(text.substr(0, kMaxLabelBytes)),
                                                    "\"; ", request.status().message()));
   }
-  const auto operation = static_cast<Operation>(from.operation);
   const AlgorithmWish& wish = request->For(operation);
   extras.algorithm = wish.Text();
   if (wish.flat.empty() || FindAlgorithm(wish.flat)->serves(operation)) return absl::OkStatus();
