@@ -75,7 +75,8 @@ absl::StatusOr<Report> OwnRow(const Given& given, InterfaceHints hints) {
     const RankTable::Rank& listed = given.table->ranks[rank];
     settings.host_id = listed.host;
     settings.pod_id = listed.pod;
-    if (listed.device_address) settings.interface_address = listed.device_address->WithPort(0);
+    const auto& address = listed.device_address ? listed.device_address : listed.host_address;
+    if (address) settings.interface_address = address->WithPort(0);
   }
   hints.cpus = AllowedCpus();
   Report row = {{"rank", rank},
