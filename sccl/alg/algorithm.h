@@ -23,6 +23,7 @@ struct Shape {
   double path = 0;        // What moves in sequence on the longest path, if more than the volume.
   int senders = 1;        // Members that may send to this one at the same time.
   int children = 1;       // Members from which a slice's owner receives that slice.
+  bool halves = false;    // Each round moves half as much as the one before, twice as far.
 };
 
 // Both are pure functions, for groups of two or more.

@@ -6,6 +6,7 @@
 #include "sccl/alg/algorithms/built_in.h"
 #include "sccl/alg/registry.h"
 #include "sccl/alg/speeds.h"
+#include "sccl/alg/units.h"
 #include "sccl/core/status.h"
 
 namespace sccl {
@@ -139,6 +140,10 @@ absl::StatusOr<Candidate> Chooser::ChooseNested(const Call& call, Wanted wanted,
 
   const std::optional<PricedRecipe> found = Search(nested_, wanted, WorkloadOf(call), strict);
   if (!found) return NotStrict();
+  if (!Units::AreFewEnough(found->recipe, call.signature.operation)) {
+    return absl::InvalidArgumentError(
+        "one over all ranks, as these hosts or pods are too unequal to nest");
+  }
   AlgorithmWish granted;
   for (const Hierarchy::Tier& tier : nested_.tiers()) {
     granted.levels[tier.level] = found->recipe.by_level[tier.level].algorithm->name;

@@ -108,6 +108,7 @@ void ComposeAlltoAll(const Recipe& recipe, const Call& call, int rank, Itinerary
   itinerary.passes[0].repeats = 1;
   Schedule& schedule = itinerary.passes[0].schedule;
   schedule.Clear();
+  schedule.Reserve(group.transfers().size() + 1, 2 * (group.transfers().size() + 1));
   schedule.set_overwrites_what_it_sends();
   const auto add = [&](uint32_t round, uint64_t count, Endpoint from, Endpoint to) {
     schedule.AddStep(round, Stage::kFinal, Stage::kFinal, count).From(from).To(to);

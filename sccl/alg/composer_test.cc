@@ -1,7 +1,8 @@
-// Verifies recipes, whether or not the selector would choose them. An ordinary run takes a sample
-// of the larger cases, and SWEEP=full all of them.
+// Verifies recipes, whether or not the selector would choose them. With SWEEP=full, large groups
+// also get empty and segmented calls, and there are twenty times the random clusters.
 
 #include <cstdlib>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -72,7 +73,8 @@ TEST(Composer, EveryAlgorithmAndOperationOnOneTo64Ranks) {
   std::minstd_rand random(1);
   for (int ranks = 1; ranks <= 64; ++ranks) {
     const Hierarchy hierarchy = Hierarchy::Flat(Cluster::OneHost(ranks));
-    const uint32_t one_in = kFull ? 1 : 1 + kThinning * ranks * ranks / 256 + (kThinning - 1) / 4;
+    const uint32_t one_in =
+        kFull || kThinning == 1 ? 1 : kThinning / 4 + kThinning * ranks * ranks / 256;
     for (const Operation operation : kCollectives) {
       for (const Choice choice : ChoicesFor(operation, false)) {
         if (random() % one_in != 0) continue;

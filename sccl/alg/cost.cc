@@ -1,8 +1,10 @@
 #include "sccl/alg/cost.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <span>
 
 #include "sccl/alg/itinerary.h"
 #include "sccl/alg/speeds.h"
@@ -19,16 +21,29 @@ struct Time {
   double shared = 0;
 };
 
+// One phase at one tier, as a part of the longest path. Processor and port work side by side.
+struct Stretch {
+  double waiting = 0;
+  Time processor;
+  Time port;
+};
+
 // The longest path through one segment, and how long the busiest processor and port work on it.
 struct Demand {
   // The first segment takes its path. Each later one adds what the tightest resource needs.
   double Total(double segments) const {
-    const double lane = frees_lanes_early ? 0 : path.Of(segments) / Itinerary::kLanes;
-    return path.Of(segments) +
-           (segments - 1) * std::max({processor.Of(segments), port.Of(segments), lane});
+    double first = 0;
+    for (const Stretch& stretch : std::span(path).first(stretches)) {
+      first +=
+          stretch.waiting + std::max(stretch.processor.Of(segments), stretch.port.Of(segments));
+    }
+    const double lane = frees_lanes_early ? 0 : first / Itinerary::kLanes;
+    const double each = std::max({processor.Of(segments), port.Of(segments), lane});
+    return std::max(first, each) + (segments - 1) * each;
   }
 
-  Time path;
+  std::array<Stretch, 2 * kLevels> path;  // No operation has over two phases.
+  size_t stretches = 0;
   Time processor;
   Time port;
   bool frees_lanes_early = false;  // Data flows one way, so no rank waits for the whole path.
@@ -42,6 +57,9 @@ struct Leg {
   double path_receives;
   double ranks_per_port;
   bool reduces;
+  // In a tree, the busiest rank's messages go one way, and one goes the other.
+  bool fans_in = false;
+  bool fans_out = false;
 };
 
 void Add(const Leg& leg, double elements, const Widths& widths, const LinkSpeed& link,
@@ -51,14 +69,19 @@ void Add(const Leg& leg, double elements, const Widths& widths, const LinkSpeed&
   const double bytes =
       elements * (leg.reduces ? raw * widths.raw + (1 - raw) * widths.partial : widths.final);
   const double processor = bytes * (1 / link.rank_rate + (leg.reduces ? 1 / kReduceRate : 0));
-  const double incast = 1 + link.incast * (1 - 1.0 / shape.senders);
+  const double burst = std::min(bytes * shape.volume * leg.ranks_per_port / kIncastBytes, 1.0);
+  const double incast = 1 + link.incast * burst * (1 - 1.0 / shape.senders);
   const double port =
       link.port_rate == 0 ? 0 : bytes * leg.ranks_per_port * incast / link.port_rate;
 
-  demand.path.fixed +=
-      shape.rounds * link.latency + leg.path_sends * link.send + leg.path_receives * link.receive;
-  demand.path.shared += std::max(shape.path, shape.volume) * std::max(processor, port);
-  demand.processor.fixed += shape.messages * (link.send + link.receive);
+  const double path = std::max(shape.path, shape.volume);
+  const double further_messages = (leg.path_sends - shape.rounds) * link.send +
+                                  (leg.path_receives - shape.rounds) * link.receive;
+  demand.path[demand.stretches++] = {shape.rounds * (link.send + link.latency + link.receive),
+                                     {further_messages, path * processor},
+                                     {0, path * port}};
+  demand.processor.fixed += (leg.fans_in ? 1 : shape.messages) * link.send +
+                            (leg.fans_out ? 1 : shape.messages) * link.receive;
   demand.processor.shared += shape.volume * processor;
   demand.port.shared += shape.volume * port;
 }
@@ -76,7 +99,13 @@ Leg TreeLeg(Shape shape, double ranks_per_port, bool reduces) {
   shape.volume = shape.messages = shape.children;
   shape.path = longest;
   shape.senders = reduces ? shape.children : 1;
-  return {shape, reduces ? rounds : longest, reduces ? longest : rounds, ranks_per_port, reduces};
+  return {shape,
+          reduces ? rounds : longest,
+          reduces ? longest : rounds,
+          ranks_per_port,
+          reduces,
+          reduces,
+          !reduces};
 }
 
 // The root alone sends or receives the data.
@@ -84,15 +113,22 @@ Leg RootLeg(Shape shape, bool gathers) {
   if (!gathers) shape.senders = 1;
   const double rounds = shape.rounds;
   const double messages = shape.messages;
-  return {shape, gathers ? rounds : messages, gathers ? messages : rounds, 1, false};
+  return {shape,   gathers ? rounds : messages, gathers ? messages : rounds, 1, false, gathers,
+          !gathers};
 }
 
 // How many of a host's ranks send through its port, when one group spans all ranks.
-double FlatRanksPerPort(const Shape& shape, Form form, double ranks, double ranks_per_host) {
+double FlatRanksPerPort(const Shape& shape, Form form, const Hierarchy& hierarchy,
+                        double ranks_per_host) {
+  const double ranks = hierarchy.ranks();
+  const double spread = ranks_per_host * (ranks - ranks_per_host) / (ranks - 1);
   const bool to_neighbour = shape.senders == 1 && shape.children == 1;
   if (form == Form::kWhole && shape.rounds == 1) return (ranks - ranks_per_host) / (ranks - 1);
-  if (form == Form::kWhole || to_neighbour) return 1;
-  return ranks_per_host * (ranks - ranks_per_host) / (ranks - 1);
+  if (form == Form::kWhole) return 1;
+  if (!hierarchy.keeps_hosts_together()) return spread;
+  if (to_neighbour) return 1;
+  // At a distance of d, d of a host's ranks send 1 / 2d of the vector across its edge.
+  return shape.halves ? std::min(spread, 1 + std::log2(ranks_per_host) / 2) : spread;
 }
 
 }  // namespace
@@ -108,8 +144,13 @@ Estimate Predict(const Recipe& recipe, const Workload& workload) {
   const Widths& widths = workload.widths;
   const bool all_to_all = IsAlltoAll(workload.operation);
   const bool rooted = phases.gather || phases.scatter;
-  Demand demand = {
-      .path = {}, .processor = {}, .port = {}, .frees_lanes_early = rooted && recipe.WholeFrom(0)};
+  Demand demand;
+  demand.frees_lanes_early = rooted && recipe.WholeFrom(0);
+  if (!phases.reduce_scatter && !phases.gather) {
+    // A sender also copies its own data to its output.
+    const double blocks = OnOneVector(workload.operation) ? 1 : recipe.hierarchy->ranks();
+    demand.processor.shared = workload.elements / blocks * widths.final / kReduceRate;
+  }
   double elements = workload.elements;  // That one rank brings to a tier.
   double working_per_host = 1;
   double message_elements = 0;  // At the top tier.
@@ -123,9 +164,9 @@ Estimate Predict(const Recipe& recipe, const Workload& workload) {
 
     Shape shape =
         (form == Form::kExchange ? algorithm->exchange : algorithm->reduce_scatter)->shape(size);
-    const double per_port = recipe.tiers() > 1
-                                ? working_per_host
-                                : FlatRanksPerPort(shape, form, size, workload.ranks_per_host);
+    const double per_port = recipe.tiers() > 1 ? working_per_host
+                                               : FlatRanksPerPort(shape, form, *recipe.hierarchy,
+                                                                  workload.ranks_per_host);
     if (t > 0) shape.raw_volume = 0;
     // With one segment, a pattern's rounds do not overlap.
     if (all_to_all && shape.rounds > 1) shape.senders = 1;

@@ -1,6 +1,8 @@
 // The language of algorithms: which slices pass between which members of a group, and when.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -25,17 +27,20 @@ enum class Freshness : bool { kUnknown, kUntouched };
 // list the transfers that they share in a round in the same order. Members' numbers wrap too.
 class Group {
  public:
-  enum class Kind { kSend, kReceive, kHold };
+  enum class Kind : uint8_t { kSend, kReceive, kHold };
 
   struct Transfer {
-    Kind kind;
     int round;
     int peer;
     Slices slices;
+    Kind kind;
     bool untouched;
   };
 
-  Group(int self, int size) : self_(self), size_(size) {}
+  // Room that is never touched costs next to nothing.
+  Group(int self, int size) : self_(self), size_(size) {
+    transfers_.reserve(2 * static_cast<size_t>(size));
+  }
 
   int self() const { return self_; }
   int size() const { return size_; }
@@ -67,7 +72,7 @@ class Group {
   void Add(Kind kind, int round, int peer, Slices slices, Freshness freshness) {
     slices.first = Wrap(slices.first);
     transfers_.push_back(
-        {kind, round, Wrap(peer), slices, round == 0 || freshness == Freshness::kUntouched});
+        {round, Wrap(peer), slices, kind, round == 0 || freshness == Freshness::kUntouched});
   }
 
   int self_;

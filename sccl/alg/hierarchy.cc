@@ -38,6 +38,14 @@ int OutermostLevel(const Cluster& cluster) {
   return cluster.hosts() > 1 ? 1 : 0;
 }
 
+int RunsOfOneHost(const Cluster& cluster, std::span<const int> ranks) {
+  int runs = 1;
+  for (size_t i = 1; i < ranks.size(); ++i) {
+    if (cluster.SeatOf(ranks[i]).host != cluster.SeatOf(ranks[i - 1]).host) ++runs;
+  }
+  return runs;
+}
+
 // The strict tree's subtrees are of one power of two, except for a smaller last one.
 bool AreSubtrees(std::span<const int> sizes) {
   if (sizes.size() == 1) return true;
@@ -51,10 +59,11 @@ int Hierarchy::Tier::GroupOf(int member) const {
   return static_cast<int>(std::ranges::upper_bound(first, member) - first.begin()) - 1;
 }
 
-Hierarchy::Hierarchy(std::vector<int> ranks, std::span<const Level> levels)
+Hierarchy::Hierarchy(const Cluster& cluster, std::vector<int> ranks, std::span<const Level> levels)
     : ranks_(std::move(ranks)),
       positions_(ranks_.size()),
-      keeps_strict_tree_(std::ranges::is_sorted(ranks_)) {
+      keeps_strict_tree_(std::ranges::is_sorted(ranks_)),
+      keeps_hosts_together_(RunsOfOneHost(cluster, ranks_) == cluster.hosts()) {
   for (int position = 0; position < this->ranks(); ++position)
     positions_[ranks_[position]] = position;
   for (const auto& [level, group_sizes] : levels) {
@@ -71,11 +80,12 @@ Hierarchy::Hierarchy(std::vector<int> ranks, std::span<const Level> levels)
 Hierarchy Hierarchy::InRankOrder(const Cluster& cluster) {
   std::vector<int> ranks(cluster.ranks());
   std::iota(ranks.begin(), ranks.end(), 0);
-  return {std::move(ranks), std::array{Level{OutermostLevel(cluster), {cluster.ranks()}}}};
+  return {cluster, std::move(ranks), std::array{Level{OutermostLevel(cluster), {cluster.ranks()}}}};
 }
 
 Hierarchy Hierarchy::Flat(const Cluster& cluster) {
-  return {RanksByHost(cluster), std::array{Level{OutermostLevel(cluster), {cluster.ranks()}}}};
+  return {cluster, RanksByHost(cluster),
+          std::array{Level{OutermostLevel(cluster), {cluster.ranks()}}}};
 }
 
 Hierarchy Hierarchy::Nested(const Cluster& cluster) {
@@ -83,7 +93,7 @@ Hierarchy Hierarchy::Nested(const Cluster& cluster) {
   for (const int host : HostsByPod(cluster)) {
     levels[0].group_sizes.push_back(static_cast<int>(cluster.RanksOn(host).size()));
   }
-  return {RanksByHost(cluster), levels};
+  return {cluster, RanksByHost(cluster), levels};
 }
 
 Hierarchy Hierarchy::HostsLast(const Cluster& cluster) {
@@ -97,7 +107,7 @@ Hierarchy Hierarchy::HostsLast(const Cluster& cluster) {
     for (const int host : hosts) ranks.push_back(cluster.RanksOn(host)[local]);
     levels[0].group_sizes.insert(levels[0].group_sizes.end(), pod_sizes.begin(), pod_sizes.end());
   }
-  return {std::move(ranks), levels};
+  return {cluster, std::move(ranks), levels};
 }
 
 int Hierarchy::MemberOver(int rank, size_t tier) const {

@@ -44,6 +44,8 @@ class Hierarchy {
 
   // Whether strict trees within the groups add up to the strict tree over the ranks.
   bool keeps_strict_tree() const { return keeps_strict_tree_; }
+  // Whether each host's ranks have consecutive positions.
+  bool keeps_hosts_together() const { return keeps_hosts_together_; }
 
  private:
   struct Level {
@@ -51,12 +53,13 @@ class Hierarchy {
     std::vector<int> group_sizes;
   };
 
-  Hierarchy(std::vector<int> ranks, std::span<const Level> levels);
+  Hierarchy(const Cluster& cluster, std::vector<int> ranks, std::span<const Level> levels);
 
   std::vector<int> ranks_;
   std::vector<int> positions_;
   std::vector<Tier> tiers_;
   bool keeps_strict_tree_;
+  bool keeps_hosts_together_;
 };
 
 }  // namespace sccl

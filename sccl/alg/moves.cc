@@ -20,6 +20,9 @@ class Lister {
     const Phases phases(call_.signature.operation);
     const bool exchanges = recipe_.At(recipe_.tiers() - 1).form == Form::kExchange;
     const size_t tiers = recipe_.tiers() - (exchanges ? 1 : 0);
+    // Two phases, each of which sends and receives a unit about once.
+    result_.moves.reserve(4 * size_t{units_.count()});
+    result_.units.reserve(4 * size_t{units_.count()});
     for (size_t t = 0; phases.reduce_scatter && t < tiers; ++t) AddTier(Phase::kReduceScatter, t);
     if (exchanges) AddTier(Phase::kExchange, tiers);
     result_.reducing_rounds = result_.rounds;
@@ -142,7 +145,9 @@ class Lister {
     std::array<List, 2> latest;  // Received and sent.
     const bool backwards = run.phase == Phase::kScatter || run.phase == Phase::kAllGather;
     const bool reduces = run.phase == Phase::kReduceScatter || run.phase == Phase::kExchange;
-    for (const Group::Transfer& transfer : group.transfers()) {
+    const std::span<const Group::Transfer> transfers = group.transfers();
+    for (size_t index = 0; index < transfers.size(); ++index) {
+      const Group::Transfer& transfer = transfers[backwards ? transfers.size() - 1 - index : index];
       const bool sends = (transfer.kind == Group::Kind::kSend) != backwards;
       const int peer = rank_of(transfer.peer);
       const bool to_source =
@@ -209,8 +214,9 @@ class Lister {
   }
 
   void SortByRound() {
-    SortBy(result_.moves, 2 * size_t{result_.rounds},
-           [](const Move& move) { return 2 * move.round + (move.sends() ? 0 : 1); });
+    const auto turn = [](const Move& move) { return 2 * move.round + (move.sends() ? 0 : 1); };
+    if (!std::ranges::is_sorted(result_.moves, {}, turn))
+      SortBy(result_.moves, 2 * size_t{result_.rounds}, turn);
   }
 
   const Recipe& recipe_;

@@ -84,6 +84,12 @@ class Schedule {
     overwrites_what_it_sends_ = false;
   }
 
+  // Makes room for this many more.
+  void Reserve(size_t steps, size_t endpoints) {
+    steps_.reserve(steps_.size() + steps);
+    endpoints_.reserve(endpoints_.size() + endpoints);
+  }
+
   // Starts a step. Give it its sources, then its destinations.
   Schedule& AddStep(uint32_t round, Stage from, Stage to, uint64_t count) {
     steps_.push_back({round, from, to, count, static_cast<uint32_t>(endpoints_.size()), 0, 0});

@@ -75,6 +75,8 @@ class Scribe {
       states_[unit].place = has ? Place::kInput : kElsewhere;
     }
     const std::span<const Move> all = moves_.moves;
+    constexpr size_t kLocalSteps = 8;  // Seldom more.
+    schedule_.Reserve(all.size() + kLocalSteps, 3 * (all.size() + kLocalSteps));
     const auto final = std::ranges::find(all, Stage::kFinal, &Move::stage);
     const std::span<const Move> reducing(all.begin(), final);
     for (const Move& move : reducing) {
@@ -146,7 +148,7 @@ class Scribe {
     const Place place = states_[units[0]].place;
     schedule_.AddStep(move.round, move.stage, move.stage, Count(units)).From(Where(units));
     for (const Move& each : moves) schedule_.To(Endpoint::Peer(each.peer));
-    if (keeps && move.stage == Stage::kRaw) schedule_.set_overwrites_what_it_sends();
+    if (keeps && move.stage != Stage::kFinal) schedule_.set_overwrites_what_it_sends();
 
     // A broadcast's root still needs its input.
     if (keeps || (place == Place::kInput && move.stage == Stage::kFinal)) return;
@@ -248,13 +250,17 @@ class Scribe {
   // The range of units that are together.
   Endpoint Where(UnitList units) {
     const Place place = states_[units[0]].place;
+    const auto offset_of = [&](uint32_t unit) {
+      if (IsScratch(place)) return states_[unit].scratch_offset;
+      return place == Place::kInput ? pieces_[unit].input : pieces_[unit].output;
+    };
+    if (units.size() == 1) return {.place = place, .offset = offset_of(units[0])};
     extents_.clear();
     Block run;
     for (const uint32_t unit : units) {
       const Piece& piece = pieces_[unit];
       if (piece.count == 0) continue;
-      uint64_t offset = states_[unit].scratch_offset;
-      if (!IsScratch(place)) offset = place == Place::kInput ? piece.input : piece.output;
+      const uint64_t offset = offset_of(unit);
       if (offset != run.offset + run.count) {
         AppendRun(extents_, run);
         run = {offset, 0};

@@ -1,10 +1,11 @@
 #include "sccl/alg/search.h"
 
-#include <limits>
+#include <algorithm>
 
 #include "absl/container/inlined_vector.h"
 #include "sccl/alg/algorithms/built_in.h"
 #include "sccl/alg/registry.h"
+#include "sccl/alg/speeds.h"
 
 namespace sccl {
 namespace {
@@ -43,6 +44,21 @@ Options OptionsAt(const Hierarchy& hierarchy, size_t t, const Algorithm* wanted,
   return options;
 }
 
+// What recipes are compared by.
+double Score(const PricedRecipe& priced) {
+  double score = priced.seconds;
+  for (size_t t = 0; t < priced.recipe.tiers() && !priced.recipe.direct(); ++t) {
+    const auto [algorithm, form] = priced.recipe.At(t);
+    if (form != Form::kSliced || algorithm->two_slices) score *= kUnslicedHandicap;
+  }
+  return score;
+}
+
+void KeepBetter(std::optional<PricedRecipe>& best, const PricedRecipe& other) {
+  // Sums of the same terms differ in their last bits, which must not decide a tie.
+  if (!best || Score(other) < Score(*best) * (1 - 1e-9)) best = other;
+}
+
 }  // namespace
 
 // All combinations would take too long, so this settles one tier at a time: once from a recipe for
@@ -57,26 +73,23 @@ std::optional<PricedRecipe> Search(const Hierarchy& hierarchy, const Wanted& wan
     if (options[t].empty()) return std::nullopt;
   }
 
-  // Sums of the same terms differ in their last bits, which must not decide a tie.
-  constexpr double kClearlyLess = 1 - 1e-9;
-  constexpr double kNever = std::numeric_limits<double>::infinity();
-  PricedRecipe best = {{}, kNever};
+  std::optional<PricedRecipe> best;
   for (const Form start : {Form::kSliced, Form::kWhole}) {
-    PricedRecipe current = {{.hierarchy = &hierarchy}, kNever};
+    Recipe trial = {.hierarchy = &hierarchy};
     for (size_t t = 0; t < tiers.size(); ++t) {
       const auto found = std::ranges::find(options[t], start, &Choice::form);
-      current.recipe.by_level[tiers[t].level] = found != options[t].end() ? *found : options[t][0];
+      trial.by_level[tiers[t].level] = found != options[t].end() ? *found : options[t][0];
     }
-    for (size_t t = tiers.size(); t-- > 0;) {
-      Recipe trial = current.recipe;
+    std::optional<PricedRecipe> settled;
+    for (size_t t = tiers.size(); t-- > 0; trial = settled->recipe) {
       for (const Choice choice : options[t]) {
         trial.by_level[tiers[t].level] = choice;
         const Estimate estimate = Predict(trial, workload);
         trial.segments = estimate.segments;
-        if (estimate.seconds < current.seconds * kClearlyLess) current = {trial, estimate.seconds};
+        KeepBetter(settled, {trial, estimate.seconds});
       }
     }
-    if (current.seconds < best.seconds * kClearlyLess) best = current;
+    KeepBetter(best, *settled);
     if (tiers.size() == 1 || !OnOneVector(workload.operation)) break;
   }
   return best;

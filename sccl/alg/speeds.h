@@ -22,11 +22,14 @@ inline constexpr LinkSpeed kRdmaSpeed = {0.5e-6, 0.3e-6, 2e-6, 12e9, 10e9 / 8, 0
 
 inline constexpr double kCrowdedLatency = 5e-6;  // The least, when ranks share processors.
 inline constexpr double kPodLatencyFactor = 2;
-inline constexpr double kReduceRate = 15e9;
+inline constexpr double kReduceRate = 15e9;        // Also of copies.
+inline constexpr double kIncastBytes = 512 << 10;  // A smaller burst loses less, in proportion.
 
 // A long call is cut into segments whose messages have the cheaper of these sizes.
 inline constexpr double kMessageBytes[] = {256 << 10, 64 << 10};
 inline constexpr double kLeastSliceBytes = 256;
+// Slicing spreads the work over all ranks, so it wins a near tie with another form.
+inline constexpr double kUnslicedHandicap = 1.02;
 // AlltoAllV's ranks do not know each other's counts, so all assume this for every pair.
 inline constexpr double kAssumedPairBytes = 64 << 10;
 

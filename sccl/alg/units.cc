@@ -1,12 +1,21 @@
 #include "sccl/alg/units.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace sccl {
 namespace {
 
 bool Precedes(Rail a, Rail b) {
   return int64_t{a.numerator} * b.denominator < int64_t{b.numerator} * a.denominator;
+}
+
+// Every rank has a block to own, but a vector need only be cut for the smallest group.
+std::span<const int> SizesToCutFor(const Hierarchy::Tier& tier, const Recipe& recipe,
+                                   Operation operation) {
+  const std::span<const int> sizes = tier.sizes;
+  if (recipe.Any(&Algorithm::concatenates)) return sizes;
+  return OnOneVector(operation) ? sizes.first(1) : sizes.last(1);
 }
 
 // A rail where each member starts, in groups of each of `sizes`.
@@ -35,6 +44,15 @@ double Width(std::span<const Rail> rails, size_t index) {
 
 }  // namespace
 
+bool Units::AreFewEnough(const Recipe& recipe, Operation operation) {
+  double cells = 1;
+  for (const Hierarchy::Tier& tier : recipe.hierarchy->tiers()) {
+    const std::span<const int> sizes = SizesToCutFor(tier, recipe, operation);
+    cells *= std::reduce(sizes.begin(), sizes.end());
+  }
+  return cells <= std::max(16.0 * recipe.hierarchy->ranks(), 0x1p18);
+}
+
 Units::Units(const Recipe& recipe, const Call& call) {
   const Hierarchy& hierarchy = *recipe.hierarchy;
   const bool blocks = !OnOneVector(call.signature.operation);
@@ -46,16 +64,13 @@ Units::Units(const Recipe& recipe, const Call& call) {
     root_rails_[t] = {root - tier.first[group], tier.SizeOf(group)};
 
     const Choice choice = recipe.At(t);
-    const std::span<const int> sizes = tier.sizes;
+
     if (choice.form != Form::kSliced) {
       rails_[t] = {root_rails_[t]};
     } else if (choice.algorithm->two_slices) {
       rails_[t] = {{0, 2}, {1, 2}};
-    } else if (recipe.Any(&Algorithm::concatenates)) {
-      rails_[t] = RailsThrough(sizes);
     } else {
-      // Every rank has a block to own, but a vector need only be cut for the smallest group.
-      rails_[t] = RailsThrough(blocks ? sizes.last(1) : sizes.first(1));
+      rails_[t] = RailsThrough(SizesToCutFor(tier, recipe, call.signature.operation));
     }
     cells_above_[t] = cells;
     cells *= rails_[t].size();

@@ -31,6 +31,10 @@ class Units {
  public:
   Units(const Recipe& recipe, const Call& call);
 
+  // False for groups so unequal that their rails would combine in far more ways than there are
+  // ranks.
+  static bool AreFewEnough(const Recipe& recipe, Operation operation);
+
   uint32_t count() const { return static_cast<uint32_t>(owners_.size()); }
   int OwnerOf(uint32_t unit) const { return owners_[unit]; }
   // Its part of the vector. Only for operations on one.

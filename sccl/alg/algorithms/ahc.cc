@@ -7,22 +7,26 @@
 namespace sccl {
 namespace {
 
-const Pattern& PatternFor(int size) { return size <= 3 ? kRingPattern : kNhrPattern; }
+constexpr int kLargestRing = 3;
 
-constexpr Pattern kPattern = {[](Group& group) { PatternFor(group.size()).record(group); },
-                              [](int size) { return PatternFor(size).shape(size); }};
+template <const Pattern& kSmall>
+constexpr Pattern kRingOrNhr = {
+    [](Group& group) { (group.size() <= kLargestRing ? kSmall : kNhrPattern).record(group); },
+    [](int size) { return (size <= kLargestRing ? kSmall : kNhrPattern).shape(size); }};
 
 }  // namespace
 
 const Algorithm kAhc = {.name = "AHC",
-                        .reduce_scatter = &kPattern,
+                        .reduce_scatter = &kRingOrNhr<kRingPattern>,
+                        .all_gather = &kRingOrNhr<kMirroredRing>,
                         .gather = &kGatherByDoubling,
                         .automatic = false,
                         .inner = &kNhr,
                         .concatenates = true};
 
 const Algorithm kAhcBroke = {.name = "AHC_BROKE",
-                             .reduce_scatter = &kPattern,
+                             .reduce_scatter = &kRingOrNhr<kRingPattern>,
+                             .all_gather = &kRingOrNhr<kMirroredRing>,
                              .gather = &kGatherByDoubling,
                              .automatic = false,
                              .inner = &kNhr};

@@ -25,6 +25,7 @@ extern const Algorithm kAhcBroke;
 inline constexpr uint64_t kTwoShotSliceElements = 512;
 
 extern const Pattern kRingPattern;
+extern const Pattern kMirroredRing;
 extern const Pattern kMeshPattern;
 extern const Pattern kMeshExchange;
 extern const Pattern kNhrPattern;

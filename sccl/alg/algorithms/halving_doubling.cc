@@ -93,7 +93,8 @@ Shape ShapeOf(int size) {
                  .slices_held = size,
                  .volume = OthersShare(size),
                  .raw_volume = 0.5,
-                 .children = Doublings(size)};
+                 .children = Doublings(size),
+                 .halves = true};
   for (int round = 0; round < shape.rounds; ++round) {
     const Merger merger(size - 1, size, round);
     const int sharing =
@@ -112,6 +113,7 @@ Shape ExchangeShape(int size) {
   Shape shape = ShapeOf(size);
   shape.path = shape.volume = shape.messages;
   shape.raw_volume = 1;
+  shape.halves = false;
   return shape;
 }
 

@@ -16,7 +16,8 @@ Shape ShapeOf(int size) {
           .volume = OthersShare(size),
           .raw_volume = 0.5 - 0.5 * (size % 2) / size,
           .senders = rounds,
-          .children = rounds};
+          .children = rounds,
+          .halves = true};
 }
 
 }  // namespace

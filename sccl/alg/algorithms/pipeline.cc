@@ -6,6 +6,7 @@ namespace sccl {
 
 const Algorithm kPipeline = {.name = "pipeline",
                              .reduce_scatter = &kRingPattern,
+                             .all_gather = &kMirroredRing,
                              .gather = &kGatherAlongChain,
                              .automatic = false,
                              .inner = &kFullMesh,

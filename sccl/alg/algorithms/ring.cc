@@ -11,6 +11,14 @@ void Record(Group& group) {
       [](int position) { return Slices{position}; });
 }
 
+// Backwards, this turns the same way as the reduce-scatter. A member then hears from one neighbour
+// only, even while segments in different phases overlap.
+void RecordMirrored(Group& group) {
+  const auto mirror = [&](int number) { return group.size() - 1 - number; };
+  RecordRing(group, 0, group.size(), mirror(group.self()), mirror,
+             [&](int position) { return Slices{mirror(position)}; });
+}
+
 Shape ShapeOf(int size) {
   return {.rounds = size - 1,
           .slices_held = 2,
@@ -22,8 +30,11 @@ Shape ShapeOf(int size) {
 }  // namespace
 
 const Pattern kRingPattern = {Record, ShapeOf};
+const Pattern kMirroredRing = {RecordMirrored, ShapeOf};
 
-const Algorithm kRing = {
-    .name = "ring", .reduce_scatter = &kRingPattern, .gather = &kGatherAlongChain};
+const Algorithm kRing = {.name = "ring",
+                         .reduce_scatter = &kRingPattern,
+                         .all_gather = &kMirroredRing,
+                         .gather = &kGatherAlongChain};
 
 }  // namespace sccl

@@ -117,7 +117,8 @@ class Run {
         return Failure(absl::StrFormat("%s %s", slot.Describe(), flaw));
       }
     }
-    SCCL_RETURN_IF_ERROR(CheckProgress(traffic_, trailed_));
+    if (const absl::Status progress = CheckProgress(traffic_, trailed_); !progress.ok())
+      return Failure(progress.message());
     return CheckResults();
   }
 
