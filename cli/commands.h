@@ -12,6 +12,7 @@ namespace sccl::cli {
 absl::StatusOr<int> RunCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> PerfCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> TopoCommand(const std::vector<std::string>& arguments);
+absl::StatusOr<int> ExplainCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> ConfigCommand(const std::vector<std::string>& arguments);
 
 }  // namespace sccl::cli

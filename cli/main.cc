@@ -23,13 +23,14 @@ constexpr auto kCommands = std::to_array<Command>({
     {"run", "Start a program as several ranks on this host", RunCommand},
     {"perf", "Time an operation and check its results", PerfCommand},
     {"topo", "Show this machine and the job", TopoCommand},
+    {"explain", "Show which algorithm a call would get, and why", ExplainCommand},
     {"config", "Show each setting and where its value came from", ConfigCommand},
 });
 
 void PrintUsage(FILE* to) {
   absl::FPrintF(to, "Usage: sccl COMMAND [ARGS...]\n       sccl --version\n\nCommands:\n");
   for (const Command& command : kCommands) {
-    absl::FPrintF(to, "  %-8s%s\n", command.name, command.summary);
+    absl::FPrintF(to, "  %-9s%s\n", command.name, command.summary);
   }
   absl::FPrintF(to, "\n`sccl COMMAND --help` lists a command's flags.\n");
 }
