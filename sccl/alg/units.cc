@@ -103,7 +103,10 @@ void Units::AddUnits(const Hierarchy& hierarchy, bool blocks) {
     if (!blocks) shares_.push_back(share);
     largest_share_ = std::max(largest_share_, share);
     first_units_[cell + 1] = count();
-    for (size_t t = tiers; t-- > 0 && ++indices[t] == rails_[t].size();) indices[t] = 0;
+    for (size_t t = tiers; t-- > 0;) {
+      if (++indices[t] < rails_[t].size()) break;
+      indices[t] = 0;
+    }
   }
 }
 
