@@ -18,8 +18,6 @@ namespace sccl {
 inline constexpr size_t kMaxPacketBytes = 32768;
 inline constexpr size_t kMaxPacketFds = 8;
 
-using Socket = PrivateFd;
-
 struct Packet {
   std::string bytes;
   std::vector<Fd> fds;

@@ -29,4 +29,6 @@ class PrivateFd {
   Fd fd_;
 };
 
+using Socket = PrivateFd;
+
 }  // namespace sccl

@@ -2,10 +2,12 @@
 
 #include <pthread.h>
 #include <sys/random.h>
+#include <sys/utsname.h>
 
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
+#include <fstream>
 
 namespace sccl {
 namespace internal {
@@ -32,5 +34,20 @@ uint64_t RandomWord() {
 }
 
 uint64_t ProcessToken() { return PerProcess<Token>().value; }
+
+std::string HostName() {
+  utsname names{};
+  uname(&names);
+  return names.nodename;
+}
+
+const std::string& BootId() {
+  static const auto* const id = [] {
+    auto* const text = new std::string;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> *text;
+    return text;
+  }();
+  return *id;
+}
 
 }  // namespace sccl

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <string>
 #include <utility>
 
 namespace sccl {
@@ -57,5 +58,10 @@ T& PerThread() {
 
 // A random number that names this process in any PID namespace.
 uint64_t ProcessToken();
+
+std::string HostName();
+
+// The same for all processes under one running kernel, whatever their namespaces. Empty if unknown.
+const std::string& BootId();
 
 }  // namespace sccl

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "sccl/os/local_socket.h"
+
+namespace sccl {
+
+// Packets of up to kMaxPacketBytes over a local socket or TCP, with the contracts of SendPacket and
+// ReceivePacket. Descriptors do not cross TCP.
+class PacketLine {
+ public:
+  static PacketLine Local(Socket socket) { return {std::move(socket), true}; }
+  static PacketLine Tcp(Socket socket) { return {std::move(socket), false}; }
+  PacketLine() = default;
+
+  bool valid() const { return socket_.valid(); }
+  bool is_local() const { return is_local_; }
+  const Socket& socket() const { return socket_; }
+
+  // After false, the next call must have the same packet.
+  absl::StatusOr<bool> Send(std::string_view bytes, std::span<const int> fds = {});
+  absl::StatusOr<std::optional<Packet>> Receive();
+
+ private:
+  PacketLine(Socket socket, bool is_local) : socket_(std::move(socket)), is_local_(is_local) {}
+
+  Socket socket_;
+  bool is_local_ = true;
+  size_t sent_ = 0;       // Of the current packet, its length included.
+  std::string received_;  // Likewise.
+};
+
+}  // namespace sccl

@@ -1,0 +1,28 @@
+// TCP sockets. No call here blocks.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "sccl/os/address.h"
+#include "sccl/os/private_fd.h"
+
+namespace sccl {
+
+// On the address's own port if it has one, else on the first free one of `ports`, else on any.
+// Fails with kNotFound if the address is not this host's.
+absl::StatusOr<Socket> ListenTcp(const Address& address, std::span<const PortRange> ports);
+
+// Both are invalid, with errno set, on failure. A connection is still under way when it is
+// returned. It sends at once, and breaks within seconds of the peer's kernel falling silent.
+Socket AcceptTcp(const Socket& listener);
+Socket ConnectTcp(const Address& address);
+
+// This end's address.
+Address AddressOf(const Socket& socket);
+
+// Whether the peer's kernel has accepted the connection.
+bool IsConnected(const Socket& socket);
+
+}  // namespace sccl
