@@ -1,0 +1,161 @@
+#include "sccl/transport/tcp/redialer.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "sccl/debug/log.h"
+#include "sccl/os/clock.h"
+
+namespace sccl::tcp {
+namespace {
+
+constexpr absl::Duration kFirstPause = absl::Microseconds(500);
+constexpr absl::Duration kLongestPause = absl::Milliseconds(250);
+// For the peer's kernel to answer. Its process may then take as long as it likes.
+constexpr absl::Duration kDialLimit = absl::Milliseconds(1500);
+
+std::string Describe(int error) {
+  return error == EPIPE ? "the peer closed it" : std::generic_category().message(error);
+}
+
+}  // namespace
+
+std::optional<Redialer::Defeat> Redialer::Attend(Attendant::Agenda& agenda) {
+  const Connection::Condition condition = connection_.condition();
+  if (!condition.needs_socket) {
+    outage_.reset();
+    dial_.reset();
+    return std::nullopt;
+  }
+  const absl::Duration now = Uptime();
+  if (!outage_) {
+    const absl::Duration start = has_connected_ && options_.resumes ? now + options_.hold : now;
+    outage_ = Outage{condition.last_error,
+                     start,
+                     start,
+                     kFirstPause,
+                     0,
+                     0,
+                     std::vector<absl::Status>(options_.addresses.size())};
+  }
+  Outage& outage = *outage_;
+  if (!dial_ && now >= outage.next_dial) {
+    const size_t index = (good_address_ + outage.dials++) % options_.addresses.size();
+    dial_.emplace(options_.addresses[index], options_.key, options_.note);
+    dial_began_ = now;
+  }
+  if (dial_) {
+    if (std::optional<Defeat> defeat = AdvanceDial(outage, *dial_, now); defeat || !outage_) {
+      return defeat;
+    }
+  }
+  if (dial_) {
+    agenda.watched.push_back(dial_->watch());
+  } else if (std::optional<Defeat> defeat = Judge(outage, now)) {
+    outage_.reset();
+    return defeat;
+  }
+  agenda.next = std::min(agenda.next, dial_ ? now + kLongestPause : outage.next_dial);
+  return std::nullopt;
+}
+
+std::optional<Redialer::Defeat> Redialer::AdvanceDial(Outage& outage, Dial& dial,
+                                                      absl::Duration now) {
+  const size_t index =
+      &*std::ranges::find(options_.addresses, dial.address()) - options_.addresses.data();
+  std::optional<absl::StatusOr<Reception>> result = dial.Advance();
+  if (!result && dial.connected()) {
+    outage.since = now;  // A host is alive while its kernel answers, even if the rank is stopped.
+  } else if (!result && now - dial_began_ >= kDialLimit) {
+    result = absl::UnavailableError("no answer");
+  }
+  if (!result) return std::nullopt;
+  if (result->ok() && (*result)->welcome) {
+    good_address_ = index;
+    return Connect(std::move((*result)->socket));
+  }
+  dial_.reset();
+  outage.fates[index] =
+      result->ok() ? absl::UnavailableError("it is dialling too") : result->status();
+  // Each address gets a turn before any pause.
+  const bool round_over = outage.dials % options_.addresses.size() == 0;
+  outage.next_dial = round_over ? now + outage.pause : now;
+  if (round_over) outage.pause = std::min(2 * outage.pause, kLongestPause);
+  return std::nullopt;
+}
+
+std::optional<Redialer::Defeat> Redialer::Judge(Outage& outage, absl::Duration now) const {
+  using enum Defeat::Kind;
+  if (outage.dials == 0 || outage.dials % options_.addresses.size() != 0) return std::nullopt;
+  // An address that has never answered might be refused by a firewall, or by another host.
+  if (has_connected_ && absl::IsNotFound(outage.fates[good_address_])) {
+    return Defeat{kPeerEnded, Tried(outage)};
+  }
+  if (std::ranges::all_of(outage.fates, [](const auto& fate) { return absl::IsNotFound(fate); }))
+    return Defeat{kPeerAbsent, Tried(outage)};
+  if (!has_connected_) {
+    const bool no_route = std::ranges::all_of(outage.fates, absl::IsOutOfRange);
+    if (now - outage.since < (no_route ? kDialLimit : options_.first_patience)) return std::nullopt;
+    return Defeat{kUnreachable, absl::StrCat(options_.label, " cannot be made: ", Tried(outage),
+                                             "; SCCL_SOCKET_IFNAME chooses each rank's address")};
+  }
+  const int64_t attempt =
+      (now - outage.since) / std::max(options_.interval, absl::Milliseconds(1)) + 1;
+  if (!options_.resumes || attempt > options_.attempts) {
+    return Defeat{kUnreachable,
+                  absl::StrCat(options_.label, " broke (", Describe(outage.cause),
+                               ") and stayed down (SCCL_OP_RETRY_PARAMS): ", Tried(outage))};
+  }
+  if (outage.pause == kLongestPause || now - outage.since >= kDialLimit) {
+    if (std::exchange(outage.attempts_logged, attempt) != attempt) {
+      SCCL_WARN("%s is down (%s); attempt %d of %d %s", options_.label, Describe(outage.cause),
+                attempt, options_.attempts, Tried(outage));
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Redialer::Defeat> Redialer::Receive(Visit& visit) {
+  // A dial of this end's that the peer's kernel has not taken may never get through.
+  if (dial_ && options_.outranks_peer && dial_->connected()) {
+    visit.PutOff();
+    return std::nullopt;
+  }
+  return Connect(visit.Welcome());
+}
+
+std::optional<Redialer::Defeat> Redialer::Connect(Socket socket) {
+  // A socket that replaces a sound one was dialled before the peer knew of that one.
+  const int cause = outage_ ? outage_->cause : 0;
+  const bool was_reported = outage_ && outage_->attempts_logged != 0;
+  outage_.reset();
+  dial_.reset();
+  if (cause != 0 && !options_.resumes) {
+    return Defeat{Defeat::Kind::kNotResumed,
+                  absl::StrCat(options_.label, " broke (", Describe(cause),
+                               ") while both ranks live, and SCCL_OP_RETRY_ENABLE is off")};
+  }
+  connection_.Attach(std::move(socket));
+  if (was_reported) {
+    SCCL_WARN("%s is up again", options_.label);
+  } else {
+    SCCL_INFO(kLogNet, "%s %s", options_.label,
+              cause != 0 ? absl::StrCat("has resumed (", Describe(cause), ")") : "is up");
+  }
+  has_connected_ = true;
+  return std::nullopt;
+}
+
+std::string Redialer::Tried(const Outage& outage) const {
+  std::string text = "tried ";
+  for (size_t i = 0; i < outage.fates.size(); ++i) {
+    absl::StrAppend(&text, i == 0 ? "" : ", ", options_.addresses[i].Text(), " (",
+                    outage.fates[i].message(), ")");
+  }
+  return text;
+}
+
+}  // namespace sccl::tcp
