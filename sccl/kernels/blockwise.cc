@@ -4,6 +4,7 @@
 #include "sccl/kernels/blockwise.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "sccl/core/arithmetic.h"
 #include "sccl/kernels/targets.h"
@@ -78,7 +79,7 @@ Stages<A> StagesFor(const Kernel& kernel) {
 }
 
 template <class A>
-void Run(const Kernel& kernel, const Operands& operands) {
+void Run(const Kernel& kernel, const Operands& operands, const Folding& folding) {
   constexpr size_t kBlock = kBlockBytes / sizeof(A);
   const Stages<A> stages = StagesFor<A>(kernel);
   const size_t input_size = SizeOf(kernel.type);
@@ -90,8 +91,13 @@ void Run(const Kernel& kernel, const Operands& operands) {
     int top = -1;  // ReduceStrictly, with blocks for values.
     for (int source = 0; source < operands.source_count; ++source) {
       A* const leaf = pending[++top];
-      stages.widen(operands.sources[source] + at * input_size, count, leaf);
-      if (kernel.op == ReduceOp::kPreMulSum) {
+      const bool partial = folding.partial_sources != nullptr && folding.partial_sources[source];
+      if (partial && !folding.partials_are_elements) {
+        std::memcpy(leaf, operands.sources[source] + at * sizeof(A), count * sizeof(A));
+      } else {
+        stages.widen(operands.sources[source] + at * input_size, count, leaf);
+      }
+      if (kernel.op == ReduceOp::kPreMulSum && !partial) {
         A factor{};
         stages.widen(reinterpret_cast<const std::byte*>(&operands.factors[source]), 1, &factor);
         for (size_t i = 0; i < count; ++i) leaf[i] *= factor;
@@ -101,21 +107,27 @@ void Run(const Kernel& kernel, const Operands& operands) {
       }
     }
     for (; top > 0; --top) stages.combine(pending[top - 1], pending[top], count);
-    if (kernel.op == ReduceOp::kAvg) {
-      const auto ranks = static_cast<A>(operands.source_count);
+    if (kernel.op == ReduceOp::kAvg && folding.finishes) {
+      const auto ranks = static_cast<A>(folding.ranks);
       for (size_t i = 0; i < count; ++i) pending[0][i] /= ranks;
     }
-    stages.narrow(pending[0], count, operands.destination + at * output_size);
+    if (folding.finishes || folding.partials_are_elements) {
+      stages.narrow(pending[0], count, operands.destination + at * output_size);
+    } else {
+      std::memcpy(operands.destination + at * sizeof(A), pending[0], count * sizeof(A));
+    }
   }
 }
 
-void RunBlockwise(const Kernel& kernel, const Operands& operands) {
+void RunBlockwise(const Kernel& kernel, const Operands& operands, const Folding& folding) {
   const TypeInfo& output = InfoOf(kernel.output_type);
   if (output.kind == TypeKind::kFloat) {
-    return output.size == 8 ? Run<double>(kernel, operands) : Run<float>(kernel, operands);
+    return output.size == 8 ? Run<double>(kernel, operands, folding)
+                            : Run<float>(kernel, operands, folding);
   }
-  if (kernel.op != ReduceOp::kAvg) return Run<uint64_t>(kernel, operands);
-  return output.size == 8 ? Run<__int128>(kernel, operands) : Run<double>(kernel, operands);
+  if (kernel.op != ReduceOp::kAvg) return Run<uint64_t>(kernel, operands, folding);
+  return output.size == 8 ? Run<__int128>(kernel, operands, folding)
+                          : Run<double>(kernel, operands, folding);
 }
 
 }  // namespace
@@ -128,7 +140,11 @@ namespace sccl {
 HWY_EXPORT(RunBlockwise);
 
 void ReduceBlockwise(const Kernel& kernel, const Operands& operands) {
-  HWY_DYNAMIC_DISPATCH(RunBlockwise)(kernel, operands);
+  FoldBlockwise(kernel, operands, {nullptr, false, /*finishes=*/true, operands.source_count});
+}
+
+void FoldBlockwise(const Kernel& kernel, const Operands& operands, const Folding& folding) {
+  HWY_DYNAMIC_DISPATCH(RunBlockwise)(kernel, operands, folding);
 }
 
 }  // namespace sccl

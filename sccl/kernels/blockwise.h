@@ -8,4 +8,14 @@ namespace sccl {
 // one-pass loop: 8-bit floats, wider outputs, pre-multiplied sums and integer averages.
 void ReduceBlockwise(const Kernel& kernel, const Operands& operands);
 
+struct Folding {
+  const bool* partial_sources;  // By source, or null if all are raw.
+  bool partials_are_elements;   // They have the input's type, and not the accumulator's.
+  bool finishes;
+  int ranks;
+};
+
+// The same for one step of a reduction that has several.
+void FoldBlockwise(const Kernel& kernel, const Operands& operands, const Folding& folding);
+
 }  // namespace sccl
