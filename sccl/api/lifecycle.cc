@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "sccl/alg/registry.h"
 #include "sccl/api/creation_order.h"
 #include "sccl/api/errors.h"
 #include "sccl/api/group.h"
@@ -14,6 +15,8 @@
 #include "sccl/api/sccl.h"
 #include "sccl/bootstrap/launcher/launcher.h"
 #include "sccl/bootstrap/rendezvous.h"
+#include "sccl/bootstrap/site.h"
+#include "sccl/bootstrap/unique_id.h"
 #include "sccl/comm/split.h"
 #include "sccl/core/status.h"
 #include "sccl/os/remote_memory.h"
@@ -21,7 +24,27 @@
 namespace sccl::api {
 namespace {
 
-constexpr std::string_view kIdPrefix = "sccl-id-";
+static_assert(sizeof(scclUniqueId) == UniqueId::kBytes);
+
+// How a communicator that is made from nothing finds its ranks: by an id, or as a job.
+struct Gathering {
+  std::optional<UniqueId> id;
+  Job job;
+};
+
+// Stands for the launcher of a job whose ranks give their own numbers, and an id of zeros.
+constexpr std::string_view kNoLauncher = "scclCommInitRank";
+
+absl::Status NotAnId() {
+  return BadArgument("commId", "not an id",
+                     "the bytes that scclGetUniqueId gave one rank, or zeros with SCCL_COMM_ID or "
+                     "SCCL_RANK_TABLE set");
+}
+
+absl::Status CheckWithoutId(const absl::StatusOr<Settings>& settings) {
+  SCCL_RETURN_IF_ERROR(settings.status());
+  return settings->comm_id.empty() && settings->rank_table.empty() ? NotAnId() : absl::OkStatus();
+}
 
 absl::Status CheckPlace(Position position, int device) {
   if (position.size < 1 || position.size > kMaxRanks) {
@@ -34,36 +57,57 @@ absl::Status CheckPlace(Position position, int device) {
                              : BadArgument("device", device, "SCCL_HOST (-1) or a GPU's ordinal");
 }
 
+absl::StatusOr<std::shared_ptr<Communicator>> Gather(const Gathering& gathering,
+                                                     Blueprint blueprint) {
+  // With bad settings, a rank still tries to tell the others.
+  const Settings settings = blueprint.settings.value_or(Settings());
+  if (const std::optional<UniqueId>& id = gathering.id) {
+    blueprint.site = {id->name(), id->MakeVenue(settings), Whereabouts::From(settings)};
+  } else {
+    absl::StatusOr<Site> site = FindSite(gathering.job, settings, blueprint.interruption);
+    if (!site.ok()) return blueprint.settings.ok() ? site.status() : blueprint.settings.status();
+    blueprint.site = *std::move(site);
+  }
+  return Communicator::Create(std::move(blueprint));
+}
+
 scclResult_t CreateWorld(std::string_view where, scclComm_t* comm,
-                         const absl::StatusOr<std::string>& meeting, Position position,
+                         const absl::StatusOr<Gathering>& gathering, Position position,
                          const scclConfig_t* config, int device) {
   if (comm == nullptr) return ReportCallError(where, nullptr, NullArgument("comm"));
   *comm = nullptr;
   absl::StatusOr<Blueprint> read = ReadConfig(config, nullptr);
-  absl::Status status = meeting.status();
+  absl::Status status = gathering.status();
   status.Update(CheckPlace(position, device));
   status.Update(read.status());
+  if (status.ok() && !gathering->id && gathering->job.launcher == kNoLauncher) {
+    status = CheckWithoutId(read->settings);
+  }
   if (!status.ok()) return ReportCallError(where, nullptr, status);
 
   if (const auto job = DetectJob(); job.ok() && *job && (*job)->launcher_pid != 0) {
     AllowReadsFromDescendantsOf((*job)->launcher_pid);
   }
-  read->meeting = *meeting;
   read->position = position;
   read->parent_rank = position.rank;
   read->device = device;
   if (read->name.empty()) read->name = "world";
   bool in_progress = false;
-  status = StartCreation(*std::move(read),
-                         {Communicator::Create, absl::StrCat(position.rank, " in ", *meeting)},
-                         comm, in_progress);
+  const auto make = [gathering = *gathering](Blueprint blueprint) {
+    return Gather(gathering, std::move(blueprint));
+  };
+  const std::string name = gathering->id ? gathering->id->name() : gathering->job.identity;
+  status = StartCreation(*std::move(read), {make, absl::StrCat(position.rank, " in ", name)}, comm,
+                         in_progress);
   return in_progress ? scclInProgress : Report(where, nullptr, status);
 }
 
-absl::StatusOr<std::string> MeetingOf(const scclUniqueId& id) {
-  std::string meeting(id.internal, sizeof(id.internal));
-  if (meeting.starts_with(kIdPrefix)) return meeting;
-  return BadArgument("commId", "not an id", "the bytes that scclGetUniqueId gave one rank");
+absl::StatusOr<Gathering> GatheringOf(const scclUniqueId& id, Position position) {
+  const std::string_view bytes(id.internal, sizeof(id.internal));
+  Gathering gathering{UniqueId::Decode(bytes),
+                      {std::string(kNoLauncher), position.rank, position.size, ""}};
+  if (gathering.id || bytes.find_first_not_of('\0') == bytes.npos) return gathering;
+  return NotAnId();
 }
 
 // `plan` checks the arguments, given the parent, and returns the order: one with no `make` if this
@@ -96,20 +140,24 @@ scclResult_t scclGetUniqueId(scclUniqueId* uniqueId) {
   if (uniqueId == nullptr) {
     return api::ReportError(__func__, nullptr, api::NullArgument("uniqueId"));
   }
-  *uniqueId = {};
-  absl::StrCat(api::kIdPrefix, absl::Hex(sccl::RandomWord()), absl::Hex(sccl::RandomWord()))
-      .copy(uniqueId->internal, sizeof(uniqueId->internal));
+  // Bad settings are reported when the communicator is created.
+  const sccl::Settings settings =
+      sccl::LoadSettings(sccl::AlgorithmNames()).value_or(sccl::Settings());
+  sccl::UniqueId::WithSignpost(settings).Encode().copy(uniqueId->internal,
+                                                       sizeof(uniqueId->internal));
   return scclSuccess;
 }
 
 scclResult_t scclCommInitRank(scclComm_t* comm, int nranks, scclUniqueId commId, int rank,
                               int device) {
-  return api::CreateWorld(__func__, comm, api::MeetingOf(commId), {rank, nranks}, nullptr, device);
+  return api::CreateWorld(__func__, comm, api::GatheringOf(commId, {rank, nranks}), {rank, nranks},
+                          nullptr, device);
 }
 
 scclResult_t scclCommInitRankConfig(scclComm_t* comm, int nranks, scclUniqueId commId, int rank,
                                     const scclConfig_t* config, int device) {
-  return api::CreateWorld(__func__, comm, api::MeetingOf(commId), {rank, nranks}, config, device);
+  return api::CreateWorld(__func__, comm, api::GatheringOf(commId, {rank, nranks}), {rank, nranks},
+                          config, device);
 }
 
 scclResult_t scclCommInitAll(scclComm_t* comms, int ndev, const int* devlist) {
@@ -121,7 +169,7 @@ scclResult_t scclCommInitAll(scclComm_t* comms, int ndev, const int* devlist) {
   }
   if (!status.ok()) return api::ReportCallError(__func__, nullptr, status);
   scclUniqueId id;
-  scclGetUniqueId(&id);
+  sccl::UniqueId::Local().Encode().copy(id.internal, sizeof(id.internal));
   scclGroupStart();
   for (int rank = 0; rank < ndev; ++rank) {
     scclCommInitRank(&comms[rank], ndev, id, rank, device(rank));
@@ -138,10 +186,9 @@ scclResult_t scclCommInitFromEnv(scclComm_t* comm, int device) {
   if (!detected.ok()) {
     return api::CreateWorld(__func__, comm, detected.status(), {}, nullptr, device);
   }
-  const sccl::Job job =
-      detected->value_or(sccl::Job{"", 0, 1, absl::StrCat(sccl::RandomWord()), 0});
-  return api::CreateWorld(__func__, comm, absl::StrCat(job.launcher, " ", job.identity),
-                          {job.rank, job.size}, nullptr, device);
+  const sccl::Job job = detected->value_or(sccl::Job{"", 0, 1, ""});
+  return api::CreateWorld(__func__, comm, api::Gathering{std::nullopt, job}, {job.rank, job.size},
+                          nullptr, device);
 }
 
 scclResult_t scclCommSplit(scclComm_t comm, int color, int key, scclComm_t* newcomm,

@@ -78,6 +78,19 @@ scclResult_t scclCallGetResources(const scclCall_t* call, scclComm_t comm, int* 
   }());
 }
 
+scclResult_t scclCallGetAlgorithm(const scclCall_t* call, scclComm_t comm, const char** algorithm) {
+  const api::Use use(comm);
+  return api::Report(__func__, comm, [&] {
+    SCCL_RETURN_IF_ERROR(use.status());
+    if (algorithm == nullptr) return api::NullArgument("algorithm");
+    sccl::Call translated;
+    SCCL_RETURN_IF_ERROR(api::TranslateCollective(call, *comm, translated));
+    SCCL_ASSIGN_OR_RETURN(const auto prepared, comm->communicator().PrepareShape(translated));
+    *algorithm = api::KeepText<scclCall_t>(prepared->itinerary.algorithm);
+    return absl::OkStatus();
+  }());
+}
+
 scclResult_t scclPlanCreate(scclPlan_t* plan, const scclCall_t* call, void* scratch,
                             size_t scratchBytes, scclComm_t comm) {
   const api::Use use(comm);

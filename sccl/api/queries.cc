@@ -48,6 +48,19 @@ scclCommInfo_t InfoOf(const Communicator& communicator) {
           tail};
 }
 
+scclPeerInfo_t InfoOfPeer(const Communicator& communicator, int peer) {
+  struct Reason;
+  const Wiring& wiring = communicator.wiring();
+  const char* transport = wiring.gpu ? "gpu" : "shm";
+  if (!communicator.board().IsSharer(peer))
+    transport = wiring.network->options().fabric ? "fabric" : "tcp";
+  const Geography& geography = wiring.geography;
+  return {geography.seats[peer].host, geography.seats[peer].pod,
+          KeepText<scclPeerInfo_t>(geography.host_names[peer]), transport,
+          KeepText<Reason>(
+              geography.Explain(communicator.position().rank, peer, communicator.settings()))};
+}
+
 absl::StatusOr<Settings> SettingsOf(scclComm_t comm) {
   if (comm == nullptr) return LoadSettings(AlgorithmNames());
   SCCL_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> communicator, comm->Observe());
@@ -120,4 +133,15 @@ scclResult_t scclCommCuDevice(scclComm_t comm, int* device) {
 
 scclResult_t scclCommGetInfo(scclComm_t comm, scclCommInfo_t* info) {
   return api::Query(__func__, comm, "info", info, api::InfoOf);
+}
+
+scclResult_t scclCommGetPeerInfo(scclComm_t comm, int peer, scclPeerInfo_t* info) {
+  int ranks = 0;
+  if (const scclResult_t result = scclCommCount(comm, &ranks); result != scclSuccess) return result;
+  if (peer < 0 || peer >= ranks) {
+    return api::ReportError(__func__, comm,
+                            api::BadArgument("peer", peer, absl::StrCat("0 to ", ranks - 1)));
+  }
+  return api::Query(__func__, comm, "info", info,
+                    [peer](const auto& c) { return api::InfoOfPeer(c, peer); });
 }

@@ -137,12 +137,15 @@ typedef struct {
    SCCL_CONFIG_UNDEF_INT, NULL}
 /* clang-format on */
 
-/* Makes the id that all ranks of one new communicator pass. */
+/* Makes the id that all ranks of one new communicator pass. It holds the job's secret. Ranks of
+ * other hosts find each other through this process, which must live until they have. */
 scclResult_t scclGetUniqueId(scclUniqueId* uniqueId);
 
 /* Returns once all ranks have joined, or after SCCL_CONNECT_TIMEOUT. Inside a group, creation runs
  * in the background until scclGroupEnd, so that one thread can create several ranks. If a
- * creation fails in the background, its handle holds the error and must still be destroyed. */
+ * creation fails in the background, its handle holds the error and must still be destroyed.
+ *
+ * With an id of all zeros, ranks meet where SCCL_COMM_ID or SCCL_RANK_TABLE says. */
 scclResult_t scclCommInitRank(scclComm_t* comm, int nranks, scclUniqueId commId, int rank,
                               int device);
 scclResult_t scclCommInitRankConfig(scclComm_t* comm, int nranks, scclUniqueId commId, int rank,
@@ -198,6 +201,17 @@ typedef struct {
 } scclCommInfo_t;
 
 scclResult_t scclCommGetInfo(scclComm_t comm, scclCommInfo_t* info);
+
+/* The strings are valid until this thread calls scclCommGetPeerInfo again. */
+typedef struct {
+  int host; /* Hosts and pods are numbered from 0, in the order of their lowest ranks. */
+  int pod;
+  const char* hostName;
+  const char* transport; /* What carries data to it: "shm", "tcp", "fabric" or "gpu". */
+  const char* reason;    /* Why that one. */
+} scclPeerInfo_t;
+
+scclResult_t scclCommGetPeerInfo(scclComm_t comm, int peer, scclPeerInfo_t* info);
 
 /* ---- Memory --------------------------------------------------------------------------------- */
 
@@ -364,6 +378,10 @@ typedef struct scclPlan* scclPlan_t;
 /* What a collective needs beyond its buffers and its stream. Buffer addresses are not looked at. */
 scclResult_t scclCallGetResources(const scclCall_t* call, scclComm_t comm, int* extraQueues,
                                   size_t* scratchBytes);
+
+/* The algorithm that `call` would run, as SCCL_ALGO would ask for it. Valid until this thread calls
+ * this function again. */
+scclResult_t scclCallGetAlgorithm(const scclCall_t* call, scclComm_t comm, const char** algorithm);
 
 /* Checks and plans a collective once, for fixed counts and addresses. Local: no peer is involved.
  * With a null `scratch` the communicator's own is used. */

@@ -1,7 +1,6 @@
 #include "sccl/bootstrap/control.h"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +16,7 @@
 #include "sccl/dfx/diagnosis.h"
 #include "sccl/dfx/verdict.h"
 #include "sccl/os/clock.h"
+#include "sccl/os/poll_set.h"
 #include "sccl/os/process.h"
 #include "sccl/os/thread.h"
 
@@ -24,27 +24,41 @@ namespace sccl {
 namespace {
 
 constexpr int kPeriodMs = 50;
+constexpr absl::Duration kBeforeInquiry = absl::Milliseconds(100);
 
-// A rank that is gone is harmless until a call that it did not finish has begun.
+// A rank that is gone is harmless until a call that it did not finish has begun. If it is not known
+// how far it came, those who wait for it will tell.
 void CheckDepartures(const Board& board) {
   for (int rank = 0; rank < board.position().size; ++rank) {
     const RankEntry& entry = board.entry(rank);
-    if (entry.presence() != Presence::kPresent && entry.tail() < board.own().head()) {
+    if (entry.presence() != Presence::kPresent && !entry.outdated() &&
+        entry.tail() < board.own().head()) {
       return FailOnDeparture(board, rank).IgnoreError();
     }
   }
+}
+
+// Of the hosts that are stalled, the one with the lowest waiting rank reports it.
+bool IsLeftToAnotherHost(const Board& board) {
+  for (int rank = 0; rank < board.position().rank; ++rank) {
+    if (board.entry(rank).WaitingSince()) return !board.IsSharer(rank);
+  }
+  return false;
 }
 
 void CheckWait(const Ward& ward, absl::Duration since, absl::Duration now) {
   const Board& board = *ward.board;
   // Any deadlock from differing calls has a waiter whose calls differ from its own peer's.
   if (const int peer = board.own().waiting_for(); peer >= 0) {
+    if (now - since >= kBeforeInquiry) board.Inquire(peer);
     if (FindMismatch({{board.own().Read(now), board.entry(peer).Read(now)}})) {
       return FailOnMismatch(board, "the ranks' calls differ").IgnoreError();
     }
   }
-  if (now - since >= ward.timeout) return FailOnTimeout(board, ward.timeout).IgnoreError();
-  if (now - since >= ward.stall_report && board.ClaimStallReport(since, now)) {
+  if (now - since >= ward.timeout) {
+    if (board.Survey()) FailOnTimeout(board, ward.timeout).IgnoreError();
+  } else if (now - since >= ward.stall_report && board.StallIsUnreported(since) && board.Survey() &&
+             board.ClaimStallReport(since, now) && !IsLeftToAnotherHost(board)) {
     SCCL_WARN("%s: still waiting after %s in %s", ward.name,
               absl::FormatDuration(ward.stall_report),
               DescribeStall(board.ReadAll(), board.position().rank));
@@ -56,8 +70,7 @@ class Control {
   absl::Status Add(const Ward* ward) {
     const std::lock_guard membership(membership_mutex_);
     if (!thread_.joinable()) {
-      wake_ = Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-      if (!wake_.valid()) return SystemError("cannot create an event descriptor");
+      SCCL_ASSIGN_OR_RETURN(waker_, Waker::Create());
       stop_ = false;
       SCCL_ASSIGN_OR_RETURN(thread_, StartThread("sccl-control", [this] { Run(); }));
     }
@@ -67,7 +80,7 @@ class Control {
     for (const auto& process : ward->processes) {
       if (process) ++peers_[process].wards;
     }
-    if (peers_.size() != known) eventfd_write(wake_.get(), 1);
+    if (peers_.size() != known) waker_.Wake();
     return absl::OkStatus();
   }
 
@@ -82,9 +95,9 @@ class Control {
       stop_ = wards_.empty();
       if (!stop_) return;
     }
-    eventfd_write(wake_.get(), 1);
+    waker_.Wake();
     thread_.join();
-    wake_ = Fd();
+    waker_ = Waker();
   }
 
  private:
@@ -106,11 +119,10 @@ class Control {
         living.push_back(process);
         watched.push_back({process->lifeline.get(), 0, 0});
       }
-      watched.push_back({wake_.get(), POLLIN, 0});
+      watched.push_back(waker_.watch());
       lock.unlock();
       poll(watched.data(), watched.size(), kPeriodMs);
-      eventfd_t ignored = 0;
-      if (watched.back().revents != 0) eventfd_read(wake_.get(), &ignored);
+      if (watched.back().revents != 0) waker_.Reset();
       lock.lock();
       if (suspension.Check() != absl::ZeroDuration()) resumed = Uptime();
 
@@ -148,7 +160,7 @@ class Control {
 
   std::mutex membership_mutex_;  // Held while the thread starts or ends.
   std::thread thread_;
-  Fd wake_;
+  Waker waker_;
 
   std::mutex mutex_;
   bool stop_ = false;

@@ -1,7 +1,6 @@
 #include "sccl/bootstrap/rendezvous.h"
 
 #include <poll.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -12,6 +11,8 @@
 #include "sccl/debug/log.h"
 #include "sccl/dfx/diagnosis.h"
 #include "sccl/os/clock.h"
+#include "sccl/os/poll_set.h"
+#include "sccl/os/tcp_socket.h"
 
 namespace sccl {
 namespace {
@@ -33,15 +34,10 @@ absl::Status Vanished(int rank) {
 
 }  // namespace
 
-std::string SocketNameOf(const std::string& meeting) {
-  return absl::StrCat("sccl-", geteuid(), "-", absl::Hex(std::hash<std::string>()(meeting)));
-}
-
 Rendezvous::Rendezvous(Options options)
     : options_(std::move(options)),
-      socket_name_(SocketNameOf(options_.meeting)),
       deadline_(Uptime() + options_.timeout),
-      sockets_(options_.position.rank == 0 ? options_.position.size : 1) {}
+      lines_(options_.position.rank == 0 ? options_.position.size : 1) {}
 
 absl::StatusOr<std::vector<Packet>> Rendezvous::Exchange(const absl::StatusOr<Contribution>& own) {
   if (!own.ok()) NoteFailure(Blame(options_.position.rank, own.status()));
@@ -65,21 +61,29 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Lead(const absl::StatusOr<Contri
   if (size > 1) NoteFailure(Collect(packets));
 
   deadline_ = std::max(deadline_, Uptime() + kGrace);
+  if (!std::ranges::all_of(lines_, &PacketLine::is_local)) {
+    for (std::optional<Packet>& packet : packets) {
+      if (packet) packet->fds.clear();
+    }
+  }
+  if (!met_ && failure_.ok() && options_.venue != nullptr && options_.venue->close) {
+    options_.venue->close();
+  }
   for (int to = 1; to < size; ++to) {
     for (int rank = 0; rank < size && failure_.ok(); ++rank) {
       const Packet& packet = *packets[rank];
       std::vector<int> fds(packet.fds.size());
       std::ranges::transform(packet.fds, fds.begin(), &Fd::get);
       const absl::Status sent =
-          Send(sockets_[to], MakeNotice(rank, absl::StatusCode::kOk, packet.bytes), fds);
+          Send(lines_[to], MakeNotice(rank, absl::StatusCode::kOk, packet.bytes), fds);
       NoteFailure(absl::IsAborted(sent) ? Vanished(to) : sent);
     }
   }
   if (!failure_.ok()) {
     const std::string verdict =
         MakeNotice(0, failure_.code(), std::string(failure_.message())).Encode();
-    for (const Socket& socket : sockets_) {
-      if (socket.valid()) SendPacket(socket, verdict, {}).IgnoreError();
+    for (PacketLine& line : lines_) {
+      if (line.valid()) line.Send(verdict).IgnoreError();
     }
     return failure_;
   }
@@ -89,51 +93,47 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Lead(const absl::StatusOr<Contri
 }
 
 absl::Status Rendezvous::Collect(Packets& packets) {
-  Socket listener;
-  if (!met_) {
-    absl::StatusOr<Socket> listening = Listen(socket_name_);
-    if (absl::IsAlreadyExists(listening.status())) {
-      return absl::FailedPreconditionError("two ranks of one job both claim to be rank 0");
-    }
-    if (!listening.ok()) return Blame(0, listening.status());
-    listener = *std::move(listening);
-    SCCL_INFO(kLogConnect, "rank 0 listens on @%s", socket_name_);
-  }
-  std::vector<Socket> unknown;
+  std::optional<Lobby> lobby;
+  if (!met_) lobby.emplace(options_.meeting, options_.venue);
+  std::vector<PacketLine> unknown;
   while (true) {
-    while (listener.valid()) {
-      absl::StatusOr<Socket> socket = Accept(listener);
-      if (!socket.ok()) return Blame(0, socket.status());
-      if (!socket->valid()) break;
-      Admit(*socket, packets);
-      if (socket->valid()) unknown.push_back(*std::move(socket));
+    while (lobby) {
+      absl::StatusOr<PacketLine> line = lobby->Next();
+      if (absl::IsAlreadyExists(line.status())) {
+        return absl::FailedPreconditionError("two ranks of one job both claim to be rank 0");
+      }
+      NoteFailure(Blame(0, line.status()));  // Ranks that can still come will hear of it.
+      if (!line.ok() || !line->valid()) break;
+      Admit(*line, packets);
+      if (line->valid()) unknown.push_back(*std::move(line));
       if (unknown.size() > packets.size() + kMostStrays) unknown.erase(unknown.begin());
     }
-    for (Socket& socket : unknown) Admit(socket, packets);
-    std::erase_if(unknown, [](const Socket& socket) { return !socket.valid(); });
+    for (PacketLine& line : unknown) Admit(line, packets);
+    std::erase_if(unknown, [](const PacketLine& line) { return !line.valid(); });
 
-    std::vector<int> watched = {listener.get()};
+    std::vector<pollfd> watched;
     std::vector<int> missing;
     for (int rank = 1; rank < std::ssize(packets); ++rank) {
-      if (sockets_[rank].valid()) Hear(rank, packets);
+      if (lines_[rank].valid()) Hear(rank, packets);
       if (!packets[rank]) missing.push_back(rank);
-      watched.push_back(sockets_[rank].get());
+      if (lines_[rank].valid()) watched.push_back({lines_[rank].socket().get(), POLLIN, 0});
     }
     if (missing.empty() || (met_ && !failure_.ok())) return absl::OkStatus();
     if (Uptime() >= deadline_) {
-      return TimedOut(
-          absl::StrCat(DescribeRanks(missing), met_ ? " did not answer" : " never joined"));
+      return TimedOut(absl::StrCat(DescribeRanks(missing),
+                                   lobby ? " never joined" + lobby->Excuses() : " did not answer"));
     }
-    for (const Socket& socket : unknown) watched.push_back(socket.get());
+    if (lobby && failure_.ok()) lobby->Watch(watched);
+    for (const PacketLine& line : unknown) watched.push_back({line.socket().get(), POLLIN, 0});
     SCCL_RETURN_IF_ERROR(Wait(watched, deadline_ - Uptime()));
   }
 }
 
-// Takes `socket` if it has spoken: for a rank if that made sense, and otherwise to close it.
-void Rendezvous::Admit(Socket& socket, Packets& packets) {
-  absl::StatusOr<std::optional<Packet>> packet = ReceivePacket(socket);
+// Takes `line` if it has spoken: for a rank if that made sense, and otherwise to close it.
+void Rendezvous::Admit(PacketLine& line, Packets& packets) {
+  absl::StatusOr<std::optional<Packet>> packet = line.Receive();
   if (packet.ok() && !*packet) return;
-  Socket taken = std::move(socket);
+  PacketLine taken = std::move(line);
   if (absl::IsUnavailable(packet.status())) NoteFailure(Blame(0, packet.status()));
   std::optional<Notice> notice = packet.ok() ? Notice::Decode((*packet)->bytes) : std::nullopt;
   if (!notice) return SCCL_INFO(kLogConnect, "dropped a stray connection");
@@ -151,23 +151,23 @@ void Rendezvous::Admit(Socket& socket, Packets& packets) {
   }
   if (!conflict.empty()) {
     NoteFailure(absl::FailedPreconditionError(conflict));
-    sockets_.push_back(std::move(taken));  // To be told.
+    lines_.push_back(std::move(taken));  // To be told.
     return;
   }
-  sockets_[rank] = std::move(taken);
+  lines_[rank] = std::move(taken);
   deadline_ = std::min(deadline_, Uptime() + notice->patience);
   Record(*std::move(notice), std::move((*packet)->fds), packets);
 }
 
 void Rendezvous::Hear(int rank, Packets& packets) {
-  absl::StatusOr<std::optional<Packet>> packet = ReceivePacket(sockets_[rank]);
+  absl::StatusOr<std::optional<Packet>> packet = lines_[rank].Receive();
   if (packet.ok() && !*packet) return;
   std::optional<Notice> notice = packet.ok() ? Notice::Decode((*packet)->bytes) : std::nullopt;
   if (notice && notice->rank == rank) {
     return Record(*std::move(notice), std::move((*packet)->fds), packets);
   }
   NoteFailure(absl::IsUnavailable(packet.status()) ? Blame(0, packet.status()) : Vanished(rank));
-  sockets_[rank] = Socket();
+  lines_[rank] = PacketLine();
   packets[rank].emplace();
 }
 
@@ -181,11 +181,10 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Follow(const absl::StatusOr<Cont
   if (!met_) {
     if (const absl::Status joined = Join(); !joined.ok()) return failure_.ok() ? joined : failure_;
   }
-  const Socket& leader = sockets_[0];
+  PacketLine& leader = lines_[0];
   const auto give_up = [&](const absl::Status& cause) {
     NoteFailure(cause);
-    SendPacket(leader, MakeNotice(self, failure_.code(), std::string(failure_.message())).Encode(),
-               {})
+    leader.Send(MakeNotice(self, failure_.code(), std::string(failure_.message())).Encode())
         .IgnoreError();
     return failure_;
   };
@@ -197,13 +196,14 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Follow(const absl::StatusOr<Cont
 
   std::vector<Packet> all;
   while (std::ssize(all) < size) {
-    absl::StatusOr<std::optional<Packet>> packet = ReceivePacket(leader);
+    absl::StatusOr<std::optional<Packet>> packet = leader.Receive();
     if (absl::IsAborted(packet.status())) return Vanished(0);
     if (!packet.ok()) return give_up(Blame(self, packet.status()));
     if (!*packet) {
       const absl::Duration left = deadline_ + kGrace - Uptime();
       if (left <= absl::ZeroDuration()) return give_up(TimedOut("rank 0 did not answer"));
-      const absl::Status waited = Wait({{leader.get()}}, left);
+      pollfd watched{leader.socket().get(), POLLIN, 0};
+      const absl::Status waited = Wait({&watched, 1}, left);
       if (!waited.ok()) return give_up(waited);
       continue;
     }
@@ -216,17 +216,34 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Follow(const absl::StatusOr<Cont
 }
 
 absl::Status Rendezvous::Join() {
+  Approach approach(options_.meeting, options_.venue);
   for (absl::Duration pause = absl::Microseconds(50);; pause += pause / 4) {
-    absl::StatusOr<Socket> socket = Connect(socket_name_);
-    if (!socket.ok()) return Blame(options_.position.rank, socket.status());
-    sockets_[0] = *std::move(socket);
-    if (sockets_[0].valid()) return absl::OkStatus();
-    if (Uptime() >= deadline_) {
-      return TimedOut("rank 0 never joined, gave up, or is on another host or network namespace");
-    }
+    absl::StatusOr<PacketLine> line = approach.Try();
+    if (!line.ok()) return Blame(options_.position.rank, line.status());
+    lines_[0] = *std::move(line);
+    if (lines_[0].valid()) return absl::OkStatus();
+    if (Uptime() >= deadline_) return TimedOut("rank 0 never joined, gave up" + approach.Excuses());
     pause = std::min(pause, kInterruptionPeriod);
     SCCL_RETURN_IF_ERROR(Wait({}, pause));
   }
+}
+
+bool Rendezvous::Disturbed() const {
+  std::vector<pollfd> watched;
+  for (const PacketLine& line : lines_) {
+    if (line.valid()) watched.push_back({line.socket().get(), POLLRDHUP, 0});
+  }
+  return poll(watched.data(), watched.size(), 0) > 0;
+}
+
+std::optional<Address> Rendezvous::NetworkAddress() const {
+  std::optional<Address> address;
+  for (const PacketLine& line : lines_) {
+    if (!line.is_local() && (!address || address->is_loopback())) {
+      address = AddressOf(line.socket()).WithPort(0);
+    }
+  }
+  return address;
 }
 
 void Rendezvous::NoteFailure(const absl::Status& failure) {
@@ -239,25 +256,19 @@ Notice Rendezvous::MakeNotice(int rank, absl::StatusCode code, std::string body)
   return {kVersion, rank, options_.position.size, deadline_ - Uptime(), code, std::move(body)};
 }
 
-absl::Status Rendezvous::Send(const Socket& socket, const Notice& notice,
-                              std::span<const int> fds) {
+absl::Status Rendezvous::Send(PacketLine& line, const Notice& notice, std::span<const int> fds) {
   const std::string bytes = notice.Encode();
   while (true) {
-    SCCL_ASSIGN_OR_RETURN(const bool sent, SendPacket(socket, bytes, fds));
+    SCCL_ASSIGN_OR_RETURN(const bool sent, line.Send(bytes, fds));
     if (sent) return absl::OkStatus();
     if (Uptime() >= deadline_) return TimedOut("a rank stopped reading");
     SCCL_RETURN_IF_ERROR(Wait({}, absl::Microseconds(200)));
   }
 }
 
-absl::Status Rendezvous::Wait(std::span<const int> fds, absl::Duration limit) {
-  std::vector<pollfd> watched;
-  for (const int fd : fds) {
-    if (fd >= 0) watched.push_back({fd, POLLIN, 0});
-  }
-  const timespec timeout =
-      absl::ToTimespec(std::clamp(limit, absl::ZeroDuration(), kInterruptionPeriod));
-  ppoll(watched.data(), watched.size(), &timeout, nullptr);
+absl::Status Rendezvous::Wait(std::span<pollfd> watched, absl::Duration limit) {
+  suspension_.Check();  // Time spent dialling is not time spent suspended.
+  Poll(watched, std::min(limit, kInterruptionPeriod));
   deadline_ += suspension_.Check();
   return options_.interruption ? options_.interruption() : absl::OkStatus();
 }

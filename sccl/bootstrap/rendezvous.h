@@ -1,5 +1,5 @@
-// How the ranks of a new communicator find each other on one host: rank 0 listens under a name
-// that all know, and passes on what each rank contributes.
+// How the ranks of a new communicator get to know each other: rank 0 receives them in its lobby,
+// and passes on what each contributes.
 #pragma once
 
 #include <functional>
@@ -11,11 +11,12 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "sccl/bootstrap/lobby.h"
 #include "sccl/bootstrap/notice.h"
 #include "sccl/core/call.h"
 #include "sccl/os/clock.h"
 #include "sccl/os/fd.h"
-#include "sccl/os/local_socket.h"
+#include "sccl/os/packet_line.h"
 
 namespace sccl {
 
@@ -24,11 +25,8 @@ inline constexpr int kMaxRanks = 1024;
 
 struct Contribution {
   std::string bytes;
-  std::vector<int> fds;  // Not owned.
+  std::vector<int> fds;  // Not owned. Passed on only if all ranks have come by a local socket.
 };
-
-// The abstract socket on which rank 0 listens.
-std::string SocketNameOf(const std::string& meeting);
 
 class Rendezvous {
  public:
@@ -38,6 +36,7 @@ class Rendezvous {
     absl::Duration timeout;  // For all exchanges together.
     // Polled while waiting. An error ends the wait, and is passed to the other ranks.
     std::function<absl::Status()> interruption;
+    const Venue* venue = nullptr;  // Null if all ranks are on one host.
   };
 
   explicit Rendezvous(Options options);
@@ -47,12 +46,18 @@ class Rendezvous {
   // the meeting's name is free again.
   absl::StatusOr<std::vector<Packet>> Exchange(const absl::StatusOr<Contribution>& own);
 
+  // Whether the next exchange is already bound to fail.
+  bool Disturbed() const;
+
+  // This rank's own address on a connection to a rank of another host, if it has such a one.
+  std::optional<Address> NetworkAddress() const;
+
  private:
   using Packets = std::vector<std::optional<Packet>>;
 
   absl::StatusOr<std::vector<Packet>> Lead(const absl::StatusOr<Contribution>& own);
   absl::Status Collect(Packets& packets);
-  void Admit(Socket& socket, Packets& packets);
+  void Admit(PacketLine& line, Packets& packets);
   void Hear(int rank, Packets& packets);
   void Record(Notice notice, std::vector<Fd> fds, Packets& packets);
 
@@ -62,17 +67,16 @@ class Rendezvous {
   // Keeps the first failure, and leaves other ranks only a moment more to come and hear of it.
   void NoteFailure(const absl::Status& failure);
   Notice MakeNotice(int rank, absl::StatusCode code, std::string body) const;
-  absl::Status Send(const Socket& socket, const Notice& notice, std::span<const int> fds);
-  absl::Status Wait(std::span<const int> fds, absl::Duration limit);
+  absl::Status Send(PacketLine& line, const Notice& notice, std::span<const int> fds);
+  absl::Status Wait(std::span<pollfd> watched, absl::Duration limit);
   absl::Status TimedOut(std::string_view what) const;
 
   Options options_;
-  std::string socket_name_;
   absl::Duration deadline_;
   SuspensionDetector suspension_;
   absl::Status failure_;
   bool met_ = false;
-  std::vector<Socket> sockets_;  // By rank on rank 0; elsewhere the one to rank 0.
+  std::vector<PacketLine> lines_;  // By rank on rank 0; elsewhere the one to rank 0.
 };
 
 }  // namespace sccl

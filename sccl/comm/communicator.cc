@@ -10,18 +10,11 @@
 #include "sccl/dfx/diagnosis.h"
 
 namespace sccl {
-namespace {
-
-Media MediaOf(const Wiring& wiring) {
-  return {.within_hosts = wiring.gpu ? Medium::kGpuMemory : Medium::kSharedMemory,
-          .crowded = wiring.crowded};
-}
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<Communicator>> Communicator::Create(Blueprint blueprint) {
   SCCL_ASSIGN_OR_RETURN(Wiring wiring, Wire(blueprint));
   blueprint.interruption = nullptr;
+  blueprint.site.venue.reset();  // It may hold a port.
   return std::make_shared<Communicator>(std::move(blueprint), std::move(wiring));
 }
 
@@ -32,9 +25,10 @@ Communicator::Communicator(Blueprint blueprint, Wiring wiring)
       logs_calls_(settings().entry_log || LogsInfo(kLogCollective | kLogP2p)),
       runs_directly_(on_host() && !logs_calls_),
       plans_({position().rank,
-              {Cluster::OneHost(position().size), MediaOf(wiring_), settings()},
+              {Cluster(wiring_.geography.seats), wiring_.geography.media, settings()},
               wiring_.mesh.get(),
-              settings().plan_cache}) {
+              settings().plan_cache,
+              settings().determinism == Determinism::kFalse}) {
   if (on_host()) {
     collectives_.emplace(*wiring_.mesh);
     messenger_.emplace(*wiring_.mesh);
@@ -121,10 +115,25 @@ absl::Status Communicator::Finalize() {
   if (std::exchange(finalized_, true)) return absl::OkStatus();
   runs_directly_ = false;
   if (on_host() && !turnstile_.Enter(turnstile_.TakeTicket(), board_)) return board_.failure();
+  if (wiring_.network)
+    wiring_.network->Undelivered();  // Sends the receipts that peers now wait for.
   SCCL_RETURN_IF_ERROR(on_host() ? collectives_->Flush() : wiring_.gpu->Flush());
+  if (wiring_.network) SCCL_RETURN_IF_ERROR(LeaveNetwork());
   // Before the last wait, so that two ranks with unreceived messages do not wait for each other.
   board_.MarkGone(position().rank, Presence::kLeft);
   return on_host() ? messenger_->Flush() : absl::OkStatus();
+}
+
+// A peer that hears of this rank's leaving must already have all that it was sent.
+absl::Status Communicator::LeaveNetwork() {
+  Network& network = *wiring_.network;
+  while (const std::optional<int> peer = network.Undelivered()) {
+    const auto moved_on = [&] { return network.Undelivered() != peer; };
+    if (!host::Await(*wiring_.mesh, {.peer = *peer, .outlasts_peer = true}, moved_on))
+      return board_.failure();
+  }
+  network.SayFarewell();
+  return absl::OkStatus();
 }
 
 void Communicator::Abort() const {

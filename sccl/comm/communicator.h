@@ -103,6 +103,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
  private:
   bool IndependentOfRecent(const Request& request) const;
+  absl::Status LeaveNetwork();
 
   Blueprint blueprint_;
   Wiring wiring_;

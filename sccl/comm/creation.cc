@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "sccl/bootstrap/rendezvous.h"
 #include "sccl/comm/member.h"
+#include "sccl/comm/outreach.h"
 #include "sccl/core/status.h"
 #include "sccl/debug/log.h"
 #include "sccl/os/clock.h"
@@ -19,10 +20,10 @@
 namespace sccl {
 namespace {
 
-// The descriptors that come with an introduction. Only rank 0's has the last.
+// The descriptors that ranks of one host pass each other. Only the first rank's has the last.
 enum Attachment : size_t { kLifeline, kArena, kSegment };
 
-// In the second exchange, each rank sends one of these for each rank.
+// In the last exchange, each rank sends one of these for each rank that it shares memory with.
 constexpr char kCanRead = 'y';
 constexpr char kCannotRead = 'n';
 
@@ -35,16 +36,22 @@ class Creation {
   explicit Creation(const Blueprint& blueprint)
       : blueprint_(blueprint),
         position_(blueprint.position),
-        rendezvous_({blueprint.meeting, position_,
+        rendezvous_({blueprint.site.meeting, position_,
                      blueprint.settings.value_or(Settings()).connect_timeout,
-                     blueprint.interruption}) {}
+                     blueprint.interruption,
+                     blueprint.site.venue ? &*blueprint.site.venue : nullptr}) {}
 
   absl::StatusOr<Wiring> Run() && {
     SCCL_ASSIGN_OR_RETURN(std::vector<Packet> introductions, rendezvous_.Exchange(Introduce()));
-    SCCL_RETURN_IF_ERROR(ReadMembers(introductions));
+    for (const Packet& introduction : introductions) {
+      SCCL_ASSIGN_OR_RETURN(members_.emplace_back(), Decode<Member>(introduction.bytes));
+    }
     SCCL_RETURN_IF_ERROR(CheckAgreement());
+    wiring_.id = members_[0].key;
+    const bool together = AreTogether(introductions);
+    SCCL_RETURN_IF_ERROR(Locate(together));
     const absl::StatusOr<std::vector<Packet>> reports =
-        rendezvous_.Exchange(Connect(introductions));
+        rendezvous_.Exchange(Connect(together ? std::move(introductions) : MeetSharers()));
     if (!reports.ok()) {
       // Other ranks may have heard of success already.
       if (wiring_.segment) {
@@ -54,42 +61,53 @@ class Creation {
       return reports.status();
     }
     if (blueprint_.device == kHostDevice) BuildMesh(*reports);
+    // A job may have thousands of other communicators, which cannot all keep connections open.
+    if (wiring_.network && blueprint_.is_world) wiring_.network->WatchNeighbours();
     return std::move(wiring_);
   }
 
  private:
   const Settings& settings() const { return *blueprint_.settings; }
 
+  std::vector<SettingValue> SettingsToAgreeOn() const {
+    std::vector<SettingValue> values;
+    std::ranges::copy_if(settings().values, std::back_inserter(values), &SettingValue::must_agree);
+    return values;
+  }
+
   absl::StatusOr<Contribution> Introduce() {
     SCCL_RETURN_IF_ERROR(blueprint_.settings.status());
-    Member self{RandomWord(),  ThisProcess(),      blueprint_.device,
-                AllowedCpus(), blueprint_.crowded, {}};
-    std::ranges::copy_if(settings().values, std::back_inserter(self.settings),
-                         &SettingValue::must_agree);
+    const Site& site = blueprint_.site;
+    Member self{.key = RandomWord(),
+                .process = ThisProcess(),
+                .device = blueprint_.device,
+                .cpus = AllowedCpus(),
+                .crowded = blueprint_.crowded,
+                .settings = {},
+                .host_id = site.whereabouts.host,
+                .pod_id = site.whereabouts.pod,
+                .host_name = HostName(),
+                .machine = BootId(),
+                .secret = position_.rank == 0 && !site.venue ? Secret::Random().Hex() : ""};
+    for (const SettingValue& setting : SettingsToAgreeOn()) self.settings.push_back(setting.value);
     if (blueprint_.device != kHostDevice) {
       SCCL_ASSIGN_OR_RETURN(station_,
                             gpu::Station::Create(self.key, blueprint_.device, position_.size,
                                                  settings().buffer_bytes));
     }
-    SCCL_ASSIGN_OR_RETURN(const int lifeline, OwnLifeline());
-    SCCL_ASSIGN_OR_RETURN(const int arena, shm::ArenaFile());
-    Contribution introduction{self.Encode(), {lifeline, arena}};
-    if (position_.rank == 0) {
-      SCCL_ASSIGN_OR_RETURN(segment_file_,
-                            shm::Segment::Create(position_.size, settings().buffer_bytes));
-      introduction.fds.push_back(segment_file_.get());
-    }
-    return introduction;
+    SCCL_ASSIGN_OR_RETURN(flag_, RaiseFlag(self.key));
+    return WithAttachments(Encode(self), position_.rank == 0);
   }
 
-  absl::Status ReadMembers(const std::vector<Packet>& introductions) {
-    for (const Packet& introduction : introductions) {
-      if (introduction.fds.size() != (members_.empty() ? kSegment : kArena) + 1) {
-        return absl::InternalError("a rank's introduction lacks its descriptors");
-      }
-      SCCL_ASSIGN_OR_RETURN(members_.emplace_back(), Member::Decode(introduction.bytes));
+  absl::StatusOr<Contribution> WithAttachments(std::string bytes, bool is_first) {
+    SCCL_ASSIGN_OR_RETURN(const int lifeline, OwnLifeline());
+    SCCL_ASSIGN_OR_RETURN(const int arena, shm::ArenaFile());
+    Contribution contribution{std::move(bytes), {lifeline, arena}};
+    if (is_first) {
+      SCCL_ASSIGN_OR_RETURN(segment_file_, CreateMemoryFile("sccl", 0));
+      contribution.fds.push_back(segment_file_.get());
     }
-    return absl::OkStatus();
+    return contribution;
   }
 
   // Every rank has the same facts here, and so comes to the same verdict.
@@ -101,19 +119,80 @@ class Creation {
             "rank 0 uses ", DeviceName(members_[0].device), " but rank ", values.size(), " uses ",
             DeviceName(member.device), "; expected all ranks on the host or all on GPUs"));
       }
-      values.push_back(member.settings);
+      std::vector<SettingValue>& theirs = values.emplace_back(SettingsToAgreeOn());
+      theirs.resize(std::min(theirs.size(), member.settings.size()));
+      for (size_t i = 0; i < theirs.size(); ++i) theirs[i].value = member.settings[i];
     }
     return CheckSettingsAgree(values);
   }
 
-  absl::StatusOr<Contribution> Connect(std::vector<Packet>& introductions) {
-    wiring_.id = members_[0].key;
-    SCCL_ASSIGN_OR_RETURN(shm::Segment segment,
-                          shm::Segment::Attach(introductions[0].fds[kSegment], wiring_.id,
-                                               position_, settings().buffer_bytes));
+  // Whether all ranks are to share memory, and have passed each other what that takes.
+  bool AreTogether(const std::vector<Packet>& introductions) const {
+    if (introductions[0].fds.empty()) return false;
+    const auto is_neighbour = [this](const Member& other) {
+      return other.host_id == members_[0].host_id;
+    };
+    return position_.size == 1 || blueprint_.device != kHostDevice ||
+           (MayShareMemory(settings()) && std::ranges::all_of(members_, is_neighbour));
+  }
+
+  absl::Status Locate(bool together) {
+    if (together) {
+      wiring_.geography = Geography::Together(members_);
+    } else if (blueprint_.device != kHostDevice) {
+      return absl::UnimplementedError(
+          "the ranks of a GPU communicator must be threads of one process");
+    } else {
+      SCCL_ASSIGN_OR_RETURN(Outreach outreach, ReachOut(blueprint_, members_, rendezvous_));
+      wiring_.geography = std::move(outreach.geography);
+      network_ = std::move(outreach.network);
+    }
+    if (station_) wiring_.geography.media.within_hosts = Medium::kGpuMemory;
+    sharers_ = wiring_.geography.SharersOf(position_.rank);
+    flag_ = Socket();
+    return absl::OkStatus();
+  }
+
+  int PlaceAmongSharers() const {
+    return static_cast<int>(std::ranges::find(sharers_, position_.rank) - sharers_.begin());
+  }
+
+  // Returns the sharers' attachments.
+  absl::StatusOr<std::vector<Packet>> MeetSharers() {
+    const auto interruption = [this] {
+      if (rendezvous_.Disturbed()) return absl::AbortedError("another rank has given up");
+      return blueprint_.interruption ? blueprint_.interruption() : absl::OkStatus();
+    };
+    Rendezvous local({absl::StrCat("sharers of ", members_[sharers_[0]].key),
+                      {PlaceAmongSharers(), static_cast<int>(sharers_.size())},
+                      settings().connect_timeout,
+                      interruption});
+    absl::StatusOr<std::vector<Packet>> packets =
+        local.Exchange(WithAttachments("", PlaceAmongSharers() == 0));
+    if (packets.ok()) return packets;
+    return absl::Status(
+        packets.status().code(),
+        absl::StrCat("counting only the ranks of its host, ", packets.status().message()));
+  }
+
+  absl::StatusOr<Contribution> Connect(absl::StatusOr<std::vector<Packet>> attached) {
+    SCCL_RETURN_IF_ERROR(attached.status());
+    for (size_t i = 0; i < attached->size(); ++i) {
+      if ((*attached)[i].fds.size() != (i == 0 ? kSegment : kArena) + 1) {
+        return absl::InternalError("a rank's introduction lacks its descriptors");
+      }
+    }
+    SCCL_ASSIGN_OR_RETURN(
+        shm::Segment segment,
+        shm::Segment::Attach((*attached)[0].fds[kSegment], members_[sharers_[0]].key, position_,
+                             sharers_, settings().buffer_bytes));
     wiring_.segment = std::make_unique<shm::Segment>(std::move(segment));
-    SCCL_RETURN_IF_ERROR(AdoptProcesses(introductions));
+    SCCL_RETURN_IF_ERROR(AdoptProcesses(*attached));
     if (station_) SCCL_RETURN_IF_ERROR(StartGpuEngine());
+    if (wiring_.geography.needs_network()) {
+      SCCL_ASSIGN_OR_RETURN(wiring_.network,
+                            Network::Open(wiring_.segment->board(), std::move(network_)));
+    }
     SCCL_ASSIGN_OR_RETURN(
         wiring_.guardianship,
         Guardianship::Begin({blueprint_.name, &wiring_.segment->board(), wiring_.processes,
@@ -121,16 +200,16 @@ class Creation {
     return Contribution{ProbeReads(), {}};
   }
 
-  absl::Status AdoptProcesses(std::vector<Packet>& introductions) {
-    for (int rank = 0; rank < position_.size; ++rank) {
-      const RemoteProcess& process = members_[rank].process;
-      std::vector<Fd> fds = std::move(introductions[rank].fds);
-      std::shared_ptr<const PeerProcess>& adopted = wiring_.processes.emplace_back();
+  absl::Status AdoptProcesses(std::vector<Packet>& attached) {
+    wiring_.processes.resize(position_.size);
+    for (size_t i = 0; i < sharers_.size(); ++i) {
+      const RemoteProcess& process = members_[sharers_[i]].process;
+      std::vector<Fd> fds = std::move(attached[i].fds);
       if (process.token == ProcessToken()) continue;
-      SCCL_ASSIGN_OR_RETURN(adopted, SharedByKey<PeerProcess>::Get(process.token, [&] {
-                              return PeerProcess{process, std::move(fds[kLifeline]),
-                                                 std::move(fds[kArena])};
-                            }));
+      SCCL_ASSIGN_OR_RETURN(
+          wiring_.processes[sharers_[i]], SharedByKey<PeerProcess>::Get(process.token, [&] {
+            return PeerProcess{process, std::move(fds[kLifeline]), std::move(fds[kArena])};
+          }));
     }
     return absl::OkStatus();
   }
@@ -147,12 +226,13 @@ class Creation {
 
   // Whether one process may read another is tested, since many things can forbid it.
   std::string ProbeReads() const {
-    std::string report(position_.size, kCannotRead);
+    std::string report(sharers_.size(), kCannotRead);
     if (settings().protocol == ProtocolChoice::kStaged) return report;
-    for (int rank = 0; rank < position_.size; ++rank) {
+    for (size_t i = 0; i < sharers_.size(); ++i) {
+      const int rank = sharers_[i];
       if (!wiring_.processes[rank]) continue;
       const absl::Status read = ReadRemote(members_[rank].process, 0, nullptr, 0);
-      if (read.ok()) report[rank] = kCanRead;
+      if (read.ok()) report[i] = kCanRead;
       SCCL_INFO(kLogTransport, "%s: rank %d reads rank %d's heap %s", blueprint_.name,
                 position_.rank, rank,
                 read.ok() ? "directly" : absl::StrCat("through staging (", read.message(), ")"));
@@ -161,30 +241,42 @@ class Creation {
   }
 
   void BuildMesh(const std::vector<Packet>& reports) {
-    std::vector<CpuSet> cpus;
-    std::vector<shm::Neighbour> neighbours;
-    for (int rank = 0; rank < position_.size; ++rank) {
+    std::vector<shm::Neighbour> neighbours(position_.size);
+    const int place = PlaceAmongSharers();
+    for (const int rank : sharers_) {
       const std::string& report = reports[rank].bytes;
-      cpus.push_back(members_[rank].cpus);
-      neighbours.push_back(
-          {wiring_.processes[rank],
-           position_.rank < std::ssize(report) && report[position_.rank] == kCanRead,
-           Machine::Get().DistanceBetween(members_[position_.rank].cpus, cpus.back())});
+      neighbours[rank] = {
+          wiring_.processes[rank], place < std::ssize(report) && report[place] == kCanRead,
+          Machine::Get().DistanceBetween(members_[position_.rank].cpus, members_[rank].cpus)};
     }
-    wiring_.crowded = Crowded(cpus) || std::ranges::any_of(members_, &Member::crowded);
-    wiring_.mesh =
-        std::make_unique<shm::Mesh>(*wiring_.segment, std::move(neighbours), *wiring_.registrations,
-                                    settings().protocol, wiring_.crowded);
+    wiring_.mesh = std::make_unique<Mesh>(*wiring_.segment, wiring_.network.get(),
+                                          std::move(neighbours), *wiring_.registrations,
+                                          settings().protocol, wiring_.geography.media.crowded);
   }
 
   const Blueprint& blueprint_;
   Position position_;
   Rendezvous rendezvous_;
+  Socket flag_;
   Fd segment_file_;
   std::shared_ptr<gpu::Station> station_;
   std::vector<Member> members_;
+  std::vector<int> sharers_;
+  Network::Options network_;
   Wiring wiring_;
 };
+
+std::string DescribeNetwork(const Wiring& wiring) {
+  if (!wiring.network) return "";
+  const int hosts = Cluster(wiring.geography.seats).hosts();
+  const Network::Options& options = wiring.network->options();
+  const uint64_t strays = StrayCount();
+  return absl::StrCat(
+      ", on ", hosts, hosts == 1 ? " host" : " hosts", " over ",
+      options.fabric ? options.fabric->provider() + " of libfabric" : "TCP", " from ",
+      options.listeners[0]->address().WithPort(0).Text(), ",",
+      strays == 0 ? "" : absl::StrCat(" with ", strays, " stray connections dropped,"));
+}
 
 }  // namespace
 
@@ -194,10 +286,10 @@ absl::StatusOr<Wiring> Wire(const Blueprint& blueprint) {
   if (blueprint.position.rank == 0) {
     if (blueprint.is_world) SCCL_INFO(kLogTopo, "%s", Machine::Get().Describe());
     SCCL_INFO(blueprint.is_world ? kLogBootstrap : kLogConnect,
-              "%s: %d ranks connected on %s in %.1f ms%s", blueprint.name, blueprint.position.size,
-              blueprint.device == kHostDevice ? "host memory" : "GPUs",
-              absl::ToDoubleMilliseconds(Uptime() - start),
-              wiring.crowded ? "; they share CPUs, so waits give way at once" : "");
+              "%s: %d ranks connected on %s%s in %.1f ms%s", blueprint.name,
+              blueprint.position.size, blueprint.device == kHostDevice ? "host memory" : "GPUs",
+              DescribeNetwork(wiring), absl::ToDoubleMilliseconds(Uptime() - start),
+              wiring.geography.media.crowded ? "; they share CPUs, so waits give way at once" : "");
   }
   return wiring;
 }

@@ -7,22 +7,46 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "sccl/config/settings.h"
 #include "sccl/os/remote_memory.h"
 #include "sccl/topo/cpu_set.h"
 
 namespace sccl {
 
+// First, from every rank.
 struct Member {
-  std::string Encode() const;
-  static absl::StatusOr<Member> Decode(std::string_view text);
-
   uint64_t key = 0;  // Random. Rank 0's identifies the communicator.
   RemoteProcess process;
   int device = 0;
   CpuSet cpus;
-  bool crowded = false;                // Known already, from the parent communicator.
-  std::vector<SettingValue> settings;  // Those that must agree.
+  bool crowded = false;               // Known already, from the parent communicator.
+  std::vector<std::string> settings;  // The values of those that must agree.
+  std::string host_id;                // Empty unless it is laid down, as is the next.
+  std::string pod_id;
+  std::string host_name;
+  std::string machine;  // The same under one kernel, whatever the namespace.
+  std::string secret;   // Rank 0's, if ranks met by a local socket with no secret.
 };
+
+// Next, unless all ranks are known to share memory.
+struct Bearings {
+  int first_local = 0;  // The lowest rank of this host whose local socket this one can reach.
+  std::string address;  // This rank's own in the rendezvous, if that crossed a network.
+};
+
+// Last, if a network is needed.
+struct Contact {
+  std::string addresses;
+  std::string interface;  // Ranks of a host that name the same share its speed.
+  double bytes_per_second = 0;
+  std::string fabric;  // The provider or, if `has_fabric` is false, why there is none.
+  bool has_fabric = false;
+  double fabric_bytes_per_second = 0;
+};
+
+// For each of the three.
+template <class T>
+std::string Encode(const T& value);
+template <class T>
+absl::StatusOr<T> Decode(std::string_view text);
 
 }  // namespace sccl

@@ -30,11 +30,13 @@ absl::StatusOr<const Prepared*> PlanCache::Build(const Call& call) {
   prepared.valid = false;
   prepared.footprint = footprint;
   SCCL_RETURN_IF_ERROR(options_.selector.Route(call, options_.rank, prepared.itinerary));
-  const Schedule& schedule = prepared.itinerary.passes[0].schedule;
-  if (options_.mesh != nullptr) prepared.plan.Build(schedule, call.signature, *options_.mesh);
+  if (options_.mesh != nullptr) {
+    prepared.plan.Build(prepared.itinerary, call,
+                        PartialTypeOf(call.signature, options_.rounds_partials), *options_.mesh);
+  }
   prepared.valid = options_.enabled;
   SCCL_INFO(kLogGraph, "rank %d plans %s: %s, %d steps", options_.rank, call.Describe(),
-            prepared.itinerary.algorithm, schedule.steps().size());
+            prepared.itinerary.algorithm, prepared.itinerary.passes[0].schedule.steps().size());
   return &prepared;
 }
 

@@ -43,8 +43,9 @@ class PlanCache {
   struct Options {
     int rank = 0;
     Selector selector;
-    shm::Mesh* mesh = nullptr;  // Null on a GPU.
+    Mesh* mesh = nullptr;  // Null on a GPU.
     bool enabled = true;
+    bool rounds_partials = false;
   };
 
   explicit PlanCache(Options options) : options_(std::move(options)) {}

@@ -42,6 +42,21 @@ std::function<absl::Status()> UnlessAnyIsLost(const Communicator& parent, uint64
   };
 }
 
+// A meeting of some of the parent's ranks, at the listeners that its rank `leader` already has.
+Site SiteWithin(const Communicator& parent, std::string_view name, int leader) {
+  Site site{absl::StrCat(name, " of ", parent.wiring().id), std::nullopt,
+            parent.blueprint().site.whereabouts};
+  if (!parent.wiring().network) return site;
+  const Network::Options& network = parent.wiring().network->options();
+  Venue& venue = site.venue.emplace();
+  venue.secret = network.secret;
+  venue.door = site.meeting;
+  venue.advice = "SCCL_SOCKET_IFNAME chooses the interface";
+  venue.open = [&network] { return network.listeners; };
+  venue.locate = [&network, leader] { return network.peers[leader].addresses; };
+  return site;
+}
+
 // `number` is the split's, or 0.
 absl::StatusOr<std::shared_ptr<Communicator>> CreateChild(const Communicator& parent,
                                                           uint64_t number,
@@ -49,12 +64,12 @@ absl::StatusOr<std::shared_ptr<Communicator>> CreateChild(const Communicator& pa
                                                           Blueprint child) {
   const auto self = std::ranges::find(ranks, parent.position().rank);
   if (self == ranks.end()) return nullptr;
-  absl::StrAppend(&child.meeting, " of ", parent.wiring().id);
+  child.site = SiteWithin(parent, child.site.meeting, ranks[0]);
   child.position = {static_cast<int>(self - ranks.begin()), static_cast<int>(ranks.size())};
   child.device = parent.blueprint().device;
   child.is_world = false;
   child.parent_rank = *self;
-  child.crowded = parent.wiring().crowded;
+  child.crowded = parent.wiring().geography.media.crowded;
   child.interruption =
       UnlessAnyIsLost(parent, number, {ranks.begin(), ranks.end()}, std::move(child.interruption));
   return Communicator::Create(std::move(child));
@@ -65,10 +80,11 @@ absl::StatusOr<std::vector<int>> FindFellows(const Communicator& parent, uint64_
                                              int key, const Blueprint& child) {
   std::vector<int> everyone(parent.position().size);
   std::iota(everyone.begin(), everyone.end(), 0);
-  Rendezvous rendezvous({absl::StrCat("split ", number, " of ", parent.wiring().id),
-                         parent.position(),
+  const Site site = SiteWithin(parent, absl::StrCat("split ", number), 0);
+  Rendezvous rendezvous({site.meeting, parent.position(),
                          child.settings.value_or(parent.settings()).connect_timeout,
-                         UnlessAnyIsLost(parent, number, everyone, child.interruption)});
+                         UnlessAnyIsLost(parent, number, everyone, child.interruption),
+                         site.venue ? &*site.venue : nullptr});
   absl::StatusOr<Contribution> choice = Contribution{absl::StrCat(color, " ", key), {}};
   if (!child.settings.ok()) choice = child.settings.status();
   SCCL_ASSIGN_OR_RETURN(const std::vector<Packet> choices, rendezvous.Exchange(choice));
@@ -106,7 +122,7 @@ absl::Status FindCause(const Board& board, uint64_t number, const absl::Status& 
 
 absl::StatusOr<std::shared_ptr<Communicator>> Split(const Communicator& parent, uint64_t number,
                                                     int color, int key, Blueprint child) {
-  child.meeting = absl::StrCat("color ", color, " of split ", number);
+  child.site.meeting = absl::StrCat("color ", color, " of split ", number);
   if (child.name.empty()) {
     child.name = absl::StrCat(parent.blueprint().name, "/split", number, ".", color);
   }
@@ -121,7 +137,7 @@ absl::StatusOr<std::shared_ptr<Communicator>> Split(const Communicator& parent, 
 absl::StatusOr<std::shared_ptr<Communicator>> CreateFromRanks(const Communicator& parent,
                                                               std::span<const int> ranks,
                                                               Blueprint child) {
-  child.meeting = absl::StrCat("ranks ", absl::StrJoin(ranks, " "));
+  child.site.meeting = absl::StrCat("ranks ", absl::StrJoin(ranks, " "));
   if (child.name.empty()) child.name = absl::StrCat(parent.blueprint().name, "/subset");
   return CreateChild(parent, /*number=*/0, ranks, std::move(child));
 }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -70,6 +71,13 @@ struct Call {
     if (!info().uneven) return EvenBlock(info().split_output ? peer : 0);
     return info().split_output ? extras->output_blocks[peer]
                                : Block{0, extras->input_blocks[self].count};
+  }
+
+  // The factor, read now if it is in memory.
+  uint64_t ReadFactor() const {
+    uint64_t value = factor;
+    if (factor_address != nullptr) std::memcpy(&value, factor_address, SizeOf(signature.type));
+    return value;
   }
 
   // One line, for logs and errors.

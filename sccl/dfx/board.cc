@@ -53,11 +53,22 @@ void RankEntry::Beat(int pid, absl::Duration now) {
 }
 
 RankState RankEntry::Read(absl::Duration now) const {
+  while (true) {
+    const uint32_t version = mirror_version_.load();
+    RankState state = ReadOnce(now);
+    if (version % 2 == 0 && version == mirror_version_.load()) return state;
+    std::this_thread::yield();
+  }
+}
+
+RankState RankEntry::ReadOnce(absl::Duration now) const {
   RankState state;
   state.presence = presence();
   state.pid = pid_.load(std::memory_order_relaxed);
   state.stopped = state.presence == Presence::kPresent &&
                   now - absl::Nanoseconds(heartbeat_.load()) > kStoppedAfter;
+  state.outdated = outdated();
+  state.fate = fate_.Load().data();
   state.tail = tail();
   state.head = head();
   state.submitted = std::max(submitted(), state.head);
@@ -65,7 +76,7 @@ RankState RankEntry::Read(absl::Duration now) const {
   // Newest first, for as long as the writer cannot have reached the record that was just read.
   for (uint64_t number = state.head; number > 0; --number) {
     const CallRecord record = history_[number % kHistory].Load();
-    if (number + kHistory <= head() + 1) break;
+    if (number + kHistory <= head() + 1 || number <= forgotten_.load()) break;
     state.recent.push_back(record);
   }
   std::ranges::reverse(state.recent);
@@ -80,16 +91,54 @@ RankState RankEntry::Read(absl::Duration now) const {
   return state;
 }
 
-Board::Board(std::byte* memory, Position position)
+void RankEntry::Mirror(const RankState& state) {
+  ++mirror_version_;
+  const uint64_t forgotten = state.head - state.recent.size();
+  for (uint64_t number = forgotten + 1; number <= state.head; ++number) {
+    history_[number % kHistory].Store(*state.Find(number));
+  }
+  forgotten_.store(forgotten);
+  head_.store(state.head);
+  tail_.store(state.tail);
+  submitted_.store(state.submitted);
+  pid_.store(state.pid);
+  heartbeat_.store(state.stopped ? INT64_MIN / 2 : INT64_MAX);
+  NoteRefusal(state.refusal);
+  fate_.Store(NoteOf(state.fate));
+  EndWait();
+  if (state.waiting) BeginWait(state.waiting_for, Uptime(), state.transfer.value_or(CallRecord()));
+  outdated_.store(state.outdated);
+  ++mirror_version_;
+}
+
+void RankEntry::MarkOutdated() {
+  EndWait();
+  outdated_.store(true);
+}
+
+Board::Board(std::byte* memory, Position position, std::span<const int> sharers)
     : summary_(reinterpret_cast<Summary*>(memory)),
-      entries_(reinterpret_cast<RankEntry*>(memory + sizeof(Summary)), position.size),
-      own_(&entries_[position.rank]),
-      position_(position) {}
+      directory_(std::make_shared<Directory>()),
+      position_(position) {
+  directory_->sharers.assign(sharers.begin(), sharers.end());
+  directory_->mirrors = AllocateLazily((position.size - sharers.size()) * sizeof(RankEntry));
+  auto* shared = reinterpret_cast<RankEntry*>(memory + sizeof(Summary));
+  auto* mirror = reinterpret_cast<RankEntry*>(directory_->mirrors.get());
+  for (int rank = 0; rank < position.size; ++rank) {
+    directory_->entries.push_back(IsSharer(rank) ? shared++ : mirror++);
+  }
+  entries_ = directory_->entries;
+  own_ = entries_[position.rank];
+}
+
+void Board::Inquire(int rank) const {
+  if (!IsSharer(rank)) directory_->outpost->Inquire(rank);
+}
 
 absl::Status Board::failure() const {
   const uint32_t failed_by = summary_->failed_by.load();
   if (failed_by == 0) return absl::OkStatus();
-  const RankEntry& witness = entries_[failed_by - 1];
+  const RankEntry& witness = entry(static_cast<int>(failed_by - 1));
   return {witness.failure_code_, witness.failure_text_.data()};
 }
 
@@ -101,6 +150,7 @@ absl::Status Board::Fail(const absl::Status& cause) const {
     uint32_t nobody = 0;
     summary_->failed_by.compare_exchange_strong(nobody, position_.rank + 1);
     RingAll();
+    if (directory_->outpost != nullptr) directory_->outpost->Alert();
   }
   while (!failed()) std::this_thread::yield();  // Another thread of this rank is writing.
   return failure();
@@ -108,9 +158,13 @@ absl::Status Board::Fail(const absl::Status& cause) const {
 
 void Board::MarkGone(int rank, Presence how) const {
   Presence present = Presence::kPresent;
-  if (!entries_[rank].presence_.compare_exchange_strong(present, how)) return;
+  if (!entry(rank).presence_.compare_exchange_strong(present, how)) return;
   summary_->anyone_gone.store(true);
   RingAll();
+}
+
+bool Board::StallIsUnreported(absl::Duration since) const {
+  return absl::Nanoseconds(summary_->last_stall_report.load()) < since;
 }
 
 bool Board::ClaimStallReport(absl::Duration since, absl::Duration now) const {
@@ -123,12 +177,12 @@ std::vector<RankState> Board::ReadAll() const {
   const absl::Duration now = Uptime();
   std::vector<RankState> states;
   states.reserve(entries_.size());
-  for (const RankEntry& entry : entries_) states.push_back(entry.Read(now));
+  for (const RankEntry* entry : entries_) states.push_back(entry->Read(now));
   return states;
 }
 
 void Board::RingAll() const {
-  for (RankEntry& entry : entries_) entry.doorbell().Ring();
+  for (const int rank : sharers()) entry(rank).doorbell().Ring();
 }
 
 }  // namespace sccl

@@ -1,12 +1,15 @@
 // The part of a communicator's shared memory in which each rank posts its progress, and any rank
 // the first failure. Every rank can read it, even when the rank that wrote it is stopped or dead.
+// For a rank that does not share the memory, each view has an entry that mirrors the latest news.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -14,8 +17,10 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "sccl/dfx/outpost.h"
 #include "sccl/dfx/rank_state.h"
 #include "sccl/os/doorbell.h"
+#include "sccl/os/lazy_memory.h"
 
 namespace sccl {
 
@@ -74,6 +79,11 @@ class RankEntry {
   void Beat(int pid, absl::Duration now);
   RankState Read(absl::Duration now) const;
 
+  // For one thread at a time: makes Read give `state`, but for its presence.
+  void Mirror(const RankState& state);
+  void MarkOutdated();
+  bool outdated() const { return outdated_.load(); }
+
   // Rung when a message, a credit or a failure arrives for this rank.
   Doorbell& doorbell() { return doorbell_; }
 
@@ -90,6 +100,7 @@ class RankEntry {
 
   using Note = std::array<char, 256>;
   static Note NoteOf(std::string_view text);
+  RankState ReadOnce(absl::Duration now) const;
 
   alignas(kLinePairBytes) std::atomic<uint64_t> submitted_;
   std::atomic<uint64_t> head_;
@@ -106,6 +117,10 @@ class RankEntry {
 
   alignas(kLinePairBytes) std::atomic<int64_t> heartbeat_;
   std::atomic<int32_t> pid_;
+  std::atomic<bool> outdated_;
+  std::atomic<uint32_t> mirror_version_;  // Odd while Mirror writes.
+  std::atomic<uint64_t> forgotten_;       // A mirror has no record of calls up to this one.
+  Posted<Note> fate_;
   std::atomic<bool> failure_claimed_;
   absl::StatusCode failure_code_;
   std::array<char, 2048> failure_text_;
@@ -120,14 +135,23 @@ class RankEntry {
 // One rank's view of the board. Thread-safe.
 class Board {
  public:
-  static size_t Bytes(int ranks) { return sizeof(Summary) + ranks * sizeof(RankEntry); }
+  static size_t Bytes(int sharers) { return sizeof(Summary) + sharers * sizeof(RankEntry); }
 
-  // `memory` starts zeroed, is aligned to kLinePairBytes and outlives the view.
-  Board(std::byte* memory, Position position);
+  // `memory` starts zeroed, is aligned to kLinePairBytes and outlives the view and its copies.
+  // `sharers` are the ranks that map it, ascending.
+  Board(std::byte* memory, Position position, std::span<const int> sharers);
 
   Position position() const { return position_; }
-  RankEntry& entry(int rank) const { return entries_[rank]; }
+  RankEntry& entry(int rank) const { return *entries_[rank]; }
   RankEntry& own() const { return *own_; }
+  std::span<const int> sharers() const { return directory_->sharers; }
+  bool IsSharer(int rank) const { return std::ranges::binary_search(sharers(), rank); }
+
+  // Only while no other thread uses the board. With no outpost, all ranks must be sharers.
+  void set_outpost(Outpost* outpost) const { directory_->outpost = outpost; }
+  // As the outpost's.
+  void Inquire(int rank) const;
+  bool Survey() const { return directory_->outpost == nullptr || directory_->outpost->Survey(); }
 
   bool failed() const { return summary_->failed_by.load() != 0; }
   // The first failure on any rank, or OK.
@@ -139,7 +163,8 @@ class Board {
   void MarkGone(int rank, Presence how) const;
   bool anyone_gone() const { return summary_->anyone_gone.load(); }
 
-  // True for just one of the ranks that have been stalled since `since` or earlier.
+  // The second is true for just one of the sharers that have been stalled since `since` or earlier.
+  bool StallIsUnreported(absl::Duration since) const;
   bool ClaimStallReport(absl::Duration since, absl::Duration now) const;
 
   std::vector<RankState> ReadAll() const;
@@ -151,10 +176,18 @@ class Board {
     std::atomic<int64_t> last_stall_report;
   };
 
+  struct Directory {
+    std::vector<int> sharers;
+    std::vector<RankEntry*> entries;  // By rank.
+    LazyMemory mirrors;
+    Outpost* outpost = nullptr;
+  };
+
   void RingAll() const;
 
   Summary* summary_;
-  std::span<RankEntry> entries_;
+  std::shared_ptr<Directory> directory_;
+  std::span<RankEntry* const> entries_;
   RankEntry* own_;
   Position position_;
 };

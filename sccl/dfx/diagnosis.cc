@@ -53,7 +53,9 @@ std::string DescribeCulprit(std::span<const RankState> ranks, int rank, uint64_t
   const RankState& state = ranks[rank];
   if (state.presence != Presence::kPresent) return DescribeDeparture(ranks, rank);
   std::string text = absl::StrCat("rank ", rank);
-  if (state.stopped) {
+  if (state.outdated) {
+    absl::StrAppend(&text, " does not answer: it is stopped, or its host is cut off");
+  } else if (state.stopped) {
     absl::StrAppend(&text, " is stopped (process ", state.pid, " does not run) ", Progress(state));
     if (state.head > state.tail) absl::StrAppend(&text, "; it completed ", state.tail, " calls");
   } else if (state.head > state.tail) {
@@ -162,10 +164,18 @@ std::string DescribeMismatch(std::span<const RankState> ranks, uint64_t number) 
 
 std::string DescribeDeparture(std::span<const RankState> ranks, int rank) {
   const RankState& state = ranks[rank];
+  if (!state.fate.empty()) {
+    return absl::StrCat("rank ", rank, " ", state.fate,
+                        state.outdated ? "" : " " + Progress(state));
+  }
   if (state.presence == Presence::kLeft) {
     return absl::StrCat("rank ", rank, " left the communicator ", Progress(state));
   }
   return absl::StrCat("rank ", rank, " died (process ", state.pid, " ended) ", Progress(state));
+}
+
+std::string DescribePosition(std::span<const RankState> ranks, int rank) {
+  return absl::StrCat("rank ", rank, " is ", Progress(ranks[rank]));
 }
 
 std::string DescribeStall(std::span<const RankState> ranks, int waiter) {
@@ -179,7 +189,7 @@ std::string DescribeStall(std::span<const RankState> ranks, int waiter) {
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {
     const RankState& state = ranks[rank];
     if (rank == waiter || state.tail >= needed || OnlyWaits(state)) continue;
-    const bool runs = state.presence == Presence::kPresent && !state.stopped;
+    const bool runs = state.presence == Presence::kPresent && !state.stopped && !state.outdated;
     (runs && state.head > state.tail ? busy : culprits)
         .push_back(DescribeCulprit(ranks, rank, needed));
   }

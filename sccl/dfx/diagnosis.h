@@ -19,6 +19,9 @@ std::string DescribeMismatch(std::span<const RankState> ranks, uint64_t number);
 // What became of `rank`, which has left or died.
 std::string DescribeDeparture(std::span<const RankState> ranks, int rank);
 
+// Such as "rank 2 is inside call 7, AllReduce(...)".
+std::string DescribePosition(std::span<const RankState> ranks, int rank);
+
 // The call that `waiter` is stuck in, and the ranks that hold it up. Ranks that merely wait too
 // are not named, unless their waits form a cycle.
 std::string DescribeStall(std::span<const RankState> ranks, int waiter);

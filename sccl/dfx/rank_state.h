@@ -39,6 +39,9 @@ struct RankState {
   Presence presence = Presence::kPresent;
   int pid = 0;
   bool stopped = false;  // Its process lives but does not run.
+  // It is on another host and was not heard from just now, so it may have come further than this.
+  bool outdated = false;
+  std::string fate;  // How it is known to be gone, if it is on another host.
 
   // Collective calls made, started and finished. The first call is number 1.
   uint64_t submitted = 0;

@@ -33,11 +33,15 @@ absl::Status FailWithRootCause(const Board& board, std::span<const RankState> ra
 }  // namespace
 
 absl::Status FailOnMismatch(const Board& board, std::string_view evidence) {
-  const uint64_t number = FindMismatch(board.ReadAll()).value_or(board.own().tail() + 1);
   const absl::Duration deadline = Uptime() + kGraceForLateRanks;
-  while (!board.failed() && !AllReached(board, number) && Uptime() < deadline) {
-    absl::SleepFor(absl::Milliseconds(1));
-  }
+  const auto await = [&](auto condition) {
+    while (!board.failed() && !condition() && Uptime() < deadline) {
+      absl::SleepFor(absl::Milliseconds(1));
+    }
+  };
+  await([&] { return board.Survey(); });
+  const uint64_t number = FindMismatch(board.ReadAll()).value_or(board.own().tail() + 1);
+  await([&] { return board.Survey() && AllReached(board, number); });
   return FailWithRootCause(board, board.ReadAll(), absl::FailedPreconditionError(evidence));
 }
 
@@ -60,7 +64,10 @@ absl::Status FailOnSignature(const Board& board, int peer, const Signature& expe
 
 absl::Status FailOnDeparture(const Board& board, int rank) {
   const std::vector<RankState> ranks = board.ReadAll();
-  return FailWithRootCause(board, ranks, absl::AbortedError(DescribeDeparture(ranks, rank)));
+  const int self = board.position().rank;
+  std::string text = DescribeDeparture(ranks, rank);
+  if (!board.IsSharer(rank)) absl::StrAppend(&text, ", and ", DescribePosition(ranks, self));
+  return FailWithRootCause(board, ranks, absl::AbortedError(text));
 }
 
 absl::Status FailOnTimeout(const Board& board, absl::Duration limit) {

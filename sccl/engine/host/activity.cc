@@ -19,7 +19,7 @@ uint64_t PlaceOf(const Activity& activity) {
 
 bool ShouldGiveWayAtOnce(const Activity& waiter) {
   const Blocker blocker = waiter.blocker();
-  return blocker.transfer != nullptr ||
+  return blocker.transfer != nullptr || waiter.mesh().network() != nullptr ||
          NeighbourIsBehind(waiter.mesh().board(), blocker.peer, PlaceOf(waiter));
 }
 
@@ -74,7 +74,7 @@ class Patience {
 
 // A rank that `blocker` depends on and that is gone, if the wait is therefore hopeless.
 std::optional<int> GonePeer(const Board& board, const Blocker& blocker) {
-  if (!board.anyone_gone()) return std::nullopt;
+  if (!board.anyone_gone() || blocker.outlasts_peer) return std::nullopt;
   if (blocker.peer != kAnySource) {
     if (board.entry(blocker.peer).presence() == Presence::kPresent) return std::nullopt;
     return blocker.peer;
@@ -107,7 +107,7 @@ Progress PrepareToSleep(Activity& activity, absl::Duration since) {
 
 class Condition final : public Activity {
  public:
-  Condition(shm::Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready)
+  Condition(Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready)
       : Activity(mesh), blocker_(blocker), ready_(ready) {}
 
   Progress Advance() override { return ready_() ? Progress::kDone : Progress::kBlocked; }
@@ -133,7 +133,7 @@ absl::Status Drive(std::span<Activity*> activities) {
       if (progress != Progress::kDone && activity.mesh().board().failed()) {
         progress = Progress::kFailed;
         result.Update(activity.mesh().board().failure());
-        activity.mesh().loans().Revoke();
+        activity.mesh().Revoke();
         activity.Abandon();
       }
       moved |= progress != Progress::kBlocked;
@@ -155,9 +155,11 @@ absl::Status Drive(std::span<Activity*> activities) {
       continue;
     }
     if (sleepy) {
-      const shm::Mesh& mesh = open[0]->mesh();
-      const bool hears_all =
-          std::ranges::all_of(open, [&](Activity* a) { return &a->mesh() == &mesh; });
+      const Mesh& mesh = open[0]->mesh();
+      bool hears_all = true;
+      for (const Activity* activity : open) {
+        hears_all &= activity->mesh().PrepareToSleep() && &activity->mesh() == &mesh;
+      }
       mesh.board().own().doorbell().Sleep(patience.SleepLimit(hears_all));
     }
     sleepy = !patience.Linger(*open[0]);
@@ -165,10 +167,17 @@ absl::Status Drive(std::span<Activity*> activities) {
   return result;
 }
 
-bool Await(shm::Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready) {
+bool Await(Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready) {
   Condition condition(mesh, blocker, ready);
   Activity* activity = &condition;
   return Drive({&activity, 1}).ok();
+}
+
+bool AwaitDrained(Mesh& mesh, Lane lane, Blocker blocker) {
+  Link& link = mesh.link(lane, blocker.peer);
+  blocker.outlasts_peer = true;
+  return Await(mesh, blocker, [&] { return link.Drained() || mesh.Ended(lane, blocker.peer); }) &&
+         link.Drained();
 }
 
 }  // namespace sccl::host

@@ -6,7 +6,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "sccl/core/call.h"
-#include "sccl/transport/shm/mesh.h"
+#include "sccl/transport/mesh.h"
 
 namespace sccl::host {
 
@@ -22,12 +22,13 @@ struct Blocker {
   int peer = kAnySource;
   const Call* transfer = nullptr;  // The send or receive that waits, if it is one.
   uint32_t stage = 0;  // How far into its collective it is, on a scale that all ranks share.
+  bool outlasts_peer = false;  // The wait ends by itself if the peer is gone.
 };
 
 // Work on one communicator that advances without ever blocking.
 class Activity {
  public:
-  explicit Activity(shm::Mesh& mesh) : mesh_(mesh) {}
+  explicit Activity(Mesh& mesh) : mesh_(mesh) {}
   Activity(const Activity&) = delete;
   Activity& operator=(const Activity&) = delete;
   virtual ~Activity() = default;
@@ -38,10 +39,10 @@ class Activity {
   // Forgets all unfinished work, once the communicator has failed.
   virtual void Abandon() {}
 
-  shm::Mesh& mesh() const { return mesh_; }
+  Mesh& mesh() const { return mesh_; }
 
  private:
-  shm::Mesh& mesh_;
+  Mesh& mesh_;
 };
 
 // Advances the activities together until each is done or its communicator has failed, and returns
@@ -49,6 +50,10 @@ class Activity {
 absl::Status Drive(std::span<Activity*> activities);
 
 // Drives a wait for the blocker's peer to make `ready` true. False if the communicator fails first.
-bool Await(shm::Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready);
+bool Await(Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready);
+
+// Waits for the blocker's peer to consume all that it was sent on `lane`. False if the peer is gone
+// without having done so, or if the communicator fails.
+bool AwaitDrained(Mesh& mesh, Lane lane, Blocker blocker);
 
 }  // namespace sccl::host

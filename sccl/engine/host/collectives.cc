@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "sccl/dfx/verdict.h"
+
 namespace sccl::host {
 
-Collectives::Collectives(shm::Mesh& mesh)
-    : Activity(mesh), short_loop_(mesh), executions_(kMostInFlight, Execution(mesh)) {}
+Collectives::Collectives(Mesh& mesh)
+    : Activity(mesh), short_loop_(mesh), flow_(mesh), executions_(kMostInFlight, Execution(mesh)) {}
 
 absl::Status Collectives::RunGenerally(const Job& job) {
   Queue(job, /*independent=*/false);
@@ -30,7 +32,12 @@ void Collectives::Queue(const Job& job, bool independent) {
 void Collectives::StartNext() {
   const Job& job = queue_[next_].job;
   mesh().board().own().Start(++started_, CallRecord::Of(job.call));
-  ExecutionOf(next_++).Start(job, started_);
+  if (job.plan->flows) {
+    flow_.Start(job.call, *job.plan->flow, started_);
+  } else {
+    ExecutionOf(next_).Start(job, started_);
+  }
+  ++next_;
 }
 
 // Lets the jobs behind the first one send, in order. True if any did.
@@ -53,8 +60,9 @@ Progress Collectives::Advance() {
   Progress so_far = Progress::kBlocked;
   for (; front_ < queue_.size(); ++front_) {
     if (front_ == next_) StartNext();
-    if (front_ + 1 < queue_.size() && SendAhead()) so_far = Progress::kMoved;
-    const Progress progress = ExecutionOf(front_).Advance();
+    const bool flows = queue_[front_].job.plan->flows;
+    if (!flows && front_ + 1 < queue_.size() && SendAhead()) so_far = Progress::kMoved;
+    const Progress progress = flows ? flow_.Advance() : ExecutionOf(front_).Advance();
     if (progress != Progress::kDone) return std::max(progress, so_far);
     mesh().board().own().Finish(started_ - (next_ - front_ - 1));
     so_far = Progress::kMoved;
@@ -63,7 +71,10 @@ Progress Collectives::Advance() {
   return Progress::kDone;
 }
 
-Blocker Collectives::blocker() const { return executions_[front_ % kMostInFlight].blocker(); }
+Blocker Collectives::blocker() const {
+  return queue_[front_].job.plan->flows ? flow_.blocker()
+                                        : executions_[front_ % kMostInFlight].blocker();
+}
 
 void Collectives::Abandon() {
   queue_.clear();
@@ -71,11 +82,10 @@ void Collectives::Abandon() {
 }
 
 absl::Status Collectives::Flush() {
-  const auto [self, ranks] = mesh().board().position();
-  for (int peer = 0; peer < ranks; ++peer) {
-    shm::Link& link = mesh().link(Lane::kCollective, peer);
-    if (peer != self && !Await(mesh(), {peer}, [&link] { return link.Drained(); })) {
-      return mesh().board().failure();
+  const Board& board = mesh().board();
+  for (const int peer : mesh().PeersOn(Lane::kCollective)) {
+    if (!AwaitDrained(mesh(), Lane::kCollective, {peer})) {
+      return board.failed() ? board.failure() : FailOnDeparture(board, peer);
     }
   }
   return absl::OkStatus();

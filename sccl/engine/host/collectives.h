@@ -10,6 +10,7 @@
 #include "sccl/engine/host/activity.h"
 #include "sccl/engine/host/exchange.h"
 #include "sccl/engine/host/execution.h"
+#include "sccl/engine/host/flow.h"
 #include "sccl/engine/host/short_loop.h"
 
 namespace sccl::host {
@@ -17,7 +18,7 @@ namespace sccl::host {
 // For one thread at a time. Every error is the communicator's failure.
 class Collectives final : public Activity {
  public:
-  explicit Collectives(shm::Mesh& mesh);
+  explicit Collectives(Mesh& mesh);
 
   // Runs a call to its end. Nothing may be queued.
   [[gnu::always_inline]] absl::Status Run(const Call& call, const Plan& plan, std::byte* scratch) {
@@ -62,6 +63,7 @@ class Collectives final : public Activity {
 
   Copier copy_;
   ShortLoop short_loop_;
+  Flow flow_;
   uint64_t started_ = 0;
   std::vector<Queued> queue_;
   size_t front_ = 0;  // Jobs [front_, next_) are under way.

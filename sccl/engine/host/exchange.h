@@ -17,9 +17,8 @@
 namespace sccl::host {
 
 // Runs call `number` and posts it on the board. False if the communicator fails.
-[[gnu::always_inline]] inline bool RunExchange(shm::Mesh& mesh, const Copier& copy,
-                                               const Call& call, const Plan& plan,
-                                               uint64_t number) {
+[[gnu::always_inline]] inline bool RunExchange(Mesh& mesh, const Copier& copy, const Call& call,
+                                               const Plan& plan, uint64_t number) {
   const Plan::Exchange& exchange = *plan.exchange;
   shm::Link& link = *exchange.link;
   const auto sequence = static_cast<uint32_t>(number);

@@ -11,19 +11,11 @@ namespace sccl::host {
 
 using shm::Protocol;
 
-uint64_t ReadFactor(const Call& call) {
-  uint64_t factor = call.factor;
-  if (call.factor_address != nullptr) {
-    std::memcpy(&factor, call.factor_address, SizeOf(call.signature.type));
-  }
-  return factor;
-}
-
 void Execution::Start(const Job& job, uint64_t number) {
   job_ = job;
   signature_ = job.call.signature;
   signature_.sequence = static_cast<uint32_t>(number);
-  factor_ = ReadFactor(job.call);
+  factor_ = job.call.ReadFactor();
   const Plan& plan = *job.plan;
   const bool in_place = job.call.input == job.call.output && plan.reads_input;
   input_lasts_ = !(in_place && plan.overwrites_what_it_sends);

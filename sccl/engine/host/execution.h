@@ -1,4 +1,5 @@
-// The general interpreter: runs any plan, a chunk at a time, without ever blocking.
+// Runs any direct plan over shared memory, a chunk at a time, without ever blocking. Unlike Flow it
+// lends buffers, and reduces straight from one link into another.
 #pragma once
 
 #include <cstddef>
@@ -19,13 +20,10 @@ struct Job {
   std::byte* scratch = nullptr;  // Of plan->scratch_bytes, or null for the engine's own.
 };
 
-// A call's factor, read now if it is in memory.
-uint64_t ReadFactor(const Call& call);
-
 // Reusable: after a few calls, Start allocates nothing.
 class Execution {
  public:
-  explicit Execution(shm::Mesh& mesh) : mesh_(&mesh) {}
+  explicit Execution(Mesh& mesh) : mesh_(&mesh) {}
 
   // `number` is the call's number on its communicator.
   void Start(const Job& job, uint64_t number);
@@ -69,7 +67,7 @@ class Execution {
   bool CopyOwn(size_t most);
   bool LoansReturned();
 
-  shm::Mesh* mesh_;
+  Mesh* mesh_;
   Copier copy_;
   Job job_;
   Signature signature_;

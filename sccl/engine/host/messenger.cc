@@ -13,7 +13,7 @@
 
 namespace sccl::host {
 
-Messenger::Messenger(shm::Mesh& mesh) : Activity(mesh), channels_(mesh.board().position().size) {}
+Messenger::Messenger(Mesh& mesh) : Activity(mesh), channels_(mesh.board().position().size) {}
 
 void Messenger::Queue(const Call& call) {
   transfers_.push_back({.call = &call, .bytes = call.signature.bytes()});
@@ -44,8 +44,15 @@ Progress Messenger::Advance() {
     Finish(receive);
   }
   if (board.failed()) return Progress::kFailed;
-  if (open_ != 0) return moved ? Progress::kMoved : Progress::kBlocked;
-  for (const int peer : active_) channels_[peer]->active = false;
+  unflushed_.reset();
+  for (size_t i = 0; mesh().network() != nullptr && i < active_.size(); ++i) {
+    if (!mesh().link(Lane::kPairwise, active_[i]).Flush()) unflushed_ = active_[i];
+  }
+  if (open_ != 0 || unflushed_) return moved ? Progress::kMoved : Progress::kBlocked;
+  for (const int peer : active_) {
+    channels_[peer]->active = false;
+    if (mesh().network() != nullptr) mesh().link(Lane::kPairwise, peer).Reclaim();
+  }
   active_.clear();
   transfers_.clear();
   posted_ = 0;
@@ -56,13 +63,8 @@ absl::Status Messenger::Flush() {
   const Board& board = mesh().board();
   for (int peer = 0; peer < board.position().size; ++peer) {
     if (peer == board.position().rank || !channels_[peer]) continue;
-    shm::Link& link = mesh().link(Lane::kPairwise, peer);
     const Call send{.signature = channels_[peer]->last_send};
-    const auto settled = [&] {
-      return board.entry(peer).presence() != Presence::kPresent || link.Drained();
-    };
-    if (!Await(mesh(), {peer, &send}, settled)) return board.failure();
-    if (!link.Drained()) {
+    if (!AwaitDrained(mesh(), Lane::kPairwise, {peer, &send})) {
       if (board.failed()) return board.failure();  // That is why the peer left.
       return absl::AbortedError(
           absl::StrCat(send.Describe(), " of rank ", board.position().rank,
@@ -82,6 +84,12 @@ Blocker Messenger::blocker() const {
         peer != kAnySource && mesh().board().entry(peer).presence() != Presence::kPresent;
     if (waiting == nullptr || gone) waiting = transfer.call;
     if (gone || !mesh().board().anyone_gone()) break;
+  }
+  if (waiting == nullptr && unflushed_) {
+    for (const Transfer& transfer : transfers_) {
+      if (transfer.call->signature.root == *unflushed_) waiting = transfer.call;
+    }
+    return {*unflushed_, waiting};
   }
   return {waiting != nullptr ? waiting->signature.root : kAnySource, waiting};
 }
@@ -160,7 +168,7 @@ void Messenger::SettleOwn() {
   Channel& channel = ChannelTo(self);
   for (auto early = channel.early.rbegin(); !channel.offered.empty(); ++early) {
     const Transfer& send = transfers_[channel.offered.back()];
-    if (send.bytes > EagerBytes(mesh()) || !channel.HasRoomFor(send.bytes)) break;
+    if (send.bytes > EagerBytes(mesh(), self) || !channel.HasRoomFor(send.bytes)) break;
     early->signature.root = static_cast<int32_t>(Frame::kEager);
     early->data.assign(send.call->input, send.call->input + send.bytes);
     early->own_send.reset();
@@ -186,7 +194,7 @@ bool Messenger::MatchEarly(int peer, size_t receive) {
   } else if (static_cast<Frame>(early->signature.root) == Frame::kOffer) {
     Answer(peer, receive, early->loan);
   } else {
-    Fill(receive, early->data.data(), early->data.size(), /*far=*/false);
+    if (Fill(receive, early->data.data(), early->data.size(), /*far=*/false)) Finish(receive);
     channel.early_bytes -= transfers_[receive].bytes;
     if (channel.eager_early == &*early) {
       channel.eager_early = nullptr;

@@ -29,7 +29,7 @@ class Messenger final : public Activity {
   static constexpr size_t kMostEarlyMessages = 65536;
   static constexpr size_t kMostEarlyBytes = size_t{16} << 20;
 
-  explicit Messenger(shm::Mesh& mesh);
+  explicit Messenger(Mesh& mesh);
 
   // Runs sends and receives together, to their end. Nothing may be queued. Any error is the
   // communicator's failure.
@@ -55,11 +55,15 @@ class Messenger final : public Activity {
     kOffer,  // A send's signature, and perhaps a loan of its data.
     kPull,   // Asks for an offered send's data.
     kBody,   // A chunk.
-    kDone,   // Returns an offer's loan.
+    kDone,   // Returns an offer's loan, or tells another host that all its data has come.
   };
 
-  // The size of an eager or body frame's chunk. An inline one is all that is `left` of its send.
-  static size_t ChunkIn(const shm::Header& header, size_t left);
+  static Signature Framed(Signature signature, Frame frame, uint32_t number) {
+    signature.operation = Operation::kSend;
+    signature.root = static_cast<int32_t>(frame);
+    signature.sequence = number;
+    return signature;
+  }
 
   struct Transfer {
     const Call* call;
@@ -136,14 +140,14 @@ class Messenger final : public Activity {
   void Answer(int peer, size_t receive, const std::optional<shm::Loan>& loan);
 
   // Transfer. Push and Listen handle one frame, and say whether they could.
-  void SendFrame(shm::Link& link, Frame frame, const Call& call, uint32_t number,
-                 size_t chunk_bytes);
   bool Push(int peer);
   bool Listen(int peer);
-  bool OnSend(int peer, const shm::Header& header);
-  void OnBody(int peer, const shm::Header& header);
+  bool OnSend(int peer, const Message& message);
+  void OnBody(int peer, const Message& message);
+  Landing LandingFor(int peer) const;
+  void FailOnFrame(int peer);
   void OnAnswer(int peer, Frame frame, uint32_t number);
-  void Fill(size_t receive, const std::byte* data, size_t bytes, bool far);
+  bool Fill(size_t receive, const std::byte* data, size_t bytes, bool far);
 
   Copier copy_;
   std::vector<std::unique_ptr<Channel>> channels_;  // Made on first use.
@@ -153,6 +157,7 @@ class Messenger final : public Activity {
   size_t posted_ = 0;
   size_t open_ = 0;
   std::deque<size_t> wildcards_;  // Unmatched receives from any source.
+  std::optional<int> unflushed_;  // A peer whose link still needs this thread.
   int next_source_ = 0;           // Rotates, so that no sender starves.
 };
 

@@ -10,54 +10,36 @@
 
 namespace sccl::host {
 
-using shm::Protocol;
-
-size_t Messenger::ChunkIn(const shm::Header& header, size_t left) {
-  if (header.protocol() == Protocol::kStaged) {
-    std::memcpy(&left, header.payload.data(), sizeof(left));
-  }
-  return left;
-}
-
-// Sends what has been prepared on `link`.
-void Messenger::SendFrame(shm::Link& link, Frame frame, const Call& call, uint32_t number,
-                          size_t chunk_bytes) {
-  if (chunk_bytes > shm::kInlineBytes) {
-    std::memcpy(link.payload(), &chunk_bytes, sizeof(chunk_bytes));
-  }
-  Signature signature = call.signature;
-  signature.root = static_cast<int32_t>(frame);
-  link.Send(signature, number);
-}
-
 // Sends a frame of the first outgoing item, and takes the item off the queue after its last.
 bool Messenger::Push(int peer) {
   Channel& channel = *channels_[peer];
   if (channel.outgoing.empty()) return false;
-  shm::Link& link = mesh().link(Lane::kPairwise, peer);
+  Link& link = mesh().link(Lane::kPairwise, peer);
+  if (!link.CanSend()) return false;
+  const bool near = mesh().shares_memory(peer);
   auto [frame, index] = channel.outgoing.front();
   Transfer& transfer = transfers_[index];
   std::optional<shm::Loan> loan;
   if (frame == Frame::kEager) {
-    loan = mesh().loans().Offer(
-        peer, {transfer.call->input, transfer.bytes},
-        {.for_reduction = false, .one_way = !channel.Expects(), .far = link.far()});
+    if (near) {
+      loan = mesh().loans().Offer(peer, {transfer.call->input, transfer.bytes},
+                                  {.for_reduction = false,
+                                   .one_way = !channel.Expects(),
+                                   .far = mesh().shared_link(Lane::kPairwise, peer).far()});
+    }
     // A peer that waits for an answer behind this group's sends must have room to keep them.
     const bool within_budget = channel.eager_bytes + transfer.bytes <= kMostEarlyBytes / 2;
-    if (loan || transfer.bytes > EagerBytes(mesh()) || !within_budget) frame = Frame::kOffer;
+    if (loan || transfer.bytes > EagerBytes(mesh(), peer) || !within_budget) frame = Frame::kOffer;
   }
   const bool has_data = frame == Frame::kEager || frame == Frame::kBody;
-  const size_t chunk = ChunkBytes(mesh(), transfer.bytes, !channel.Expects());
+  const size_t chunk =
+      near ? ChunkBytes(mesh(), transfer.bytes, !channel.Expects()) : link.capacity();
   const size_t bytes = has_data ? std::min(chunk, transfer.bytes - transfer.moved) : 0;
-  const Protocol protocol = loan ? Protocol::kLoan : shm::ProtocolFor(bytes);
-  if (!link.CanSend(protocol)) return false;
-
-  if (loan) {
-    shm::PrepareLoan(*loan, link);
-  } else {
-    link.Fill(protocol, transfer.call->input + transfer.moved, bytes);
-  }
-  SendFrame(link, frame, *transfer.call, transfer.number, bytes);
+  std::span<const std::byte> data;
+  if (has_data) data = {transfer.call->input + transfer.moved, bytes};
+  if (loan) data = std::as_bytes(std::span(&*loan, 1));
+  link.Send(Framed(transfer.call->signature, frame, transfer.number), data,
+            has_data ? Link::Hold::kLend : Link::Hold::kCopy);
 
   if (frame == Frame::kEager) channel.eager_bytes += transfer.bytes;
   transfer.moved += bytes;
@@ -66,7 +48,8 @@ bool Messenger::Push(int peer) {
     return true;
   }
   channel.outgoing.pop_front();
-  if (frame == Frame::kOffer) {
+  // What a kernel still holds is lost if this process ends, so a long send waits for word.
+  if (frame == Frame::kOffer || (frame == Frame::kBody && !near)) {
     channel.offered.push_back(index);
   } else if (frame == Frame::kPull) {
     channel.filling.push_back(index);
@@ -78,37 +61,58 @@ bool Messenger::Push(int peer) {
 
 // Reads the link only while something is expected from it, so that sends which can wait there do.
 bool Messenger::Listen(int peer) {
-  const Channel& channel = *channels_[peer];
-  shm::Link& link = mesh().link(Lane::kPairwise, peer);
-  const shm::Header* const header =
-      channel.Expects() || !wildcards_.empty() ? link.Peek() : nullptr;
-  if (header == nullptr) return false;
-  const auto frame = static_cast<Frame>(header->signature.root);
+  if (!channels_[peer]->Expects() && wildcards_.empty()) return false;
+  Link& link = mesh().link(Lane::kPairwise, peer);
+  const Message* const message = link.Peek(LandingFor(peer));
+  if (message == nullptr) return false;
+  const auto frame = static_cast<Frame>(message->signature.root);
   if (frame == Frame::kBody) {
-    OnBody(peer, *header);
+    OnBody(peer, *message);
   } else if (frame == Frame::kPull || frame == Frame::kDone) {
-    OnAnswer(peer, frame, header->signature.sequence);
-  } else if (!OnSend(peer, *header)) {
+    OnAnswer(peer, frame, message->signature.sequence);
+  } else if (!OnSend(peer, *message)) {
     return false;
   }
-  link.Consume(*header);
+  link.Consume();
   return true;
 }
 
+// Where the next chunk from another host belongs, if one has been asked for.
+Landing Messenger::LandingFor(int peer) const {
+  const Channel& channel = *channels_[peer];
+  if (channel.filling.empty() || mesh().shares_memory(peer)) return {};
+  const Transfer& transfer = transfers_[channel.filling.front()];
+  const size_t chunk = mesh().link(Lane::kPairwise, peer).capacity();
+  return {
+      Framed(transfer.call->signature, Frame::kBody, transfer.number),
+      {transfer.call->output + transfer.moved, std::min(chunk, transfer.bytes - transfer.moved)}};
+}
+
+void Messenger::FailOnFrame(int peer) {
+  mesh()
+      .board()
+      .Fail(absl::InternalError(absl::StrCat("rank ", peer, " sent rank ",
+                                             mesh().board().position().rank,
+                                             " a frame that belongs to no send")))
+      .IgnoreError();
+}
+
 // False if the send stays in the link.
-bool Messenger::OnSend(int peer, const shm::Header& header) {
+bool Messenger::OnSend(int peer, const Message& message) {
   Channel& channel = *channels_[peer];
-  const Signature& send = header.signature;
+  const Signature& send = message.signature;
   const bool eager = static_cast<Frame>(send.root) == Frame::kEager;
   const size_t bytes = send.bytes();
   std::optional<shm::Loan> loan;
-  if (header.protocol() == Protocol::kLoan) loan = shm::LoanIn(header);
+  if (!eager && message.data.size() == sizeof(shm::Loan) && mesh().shares_memory(peer)) {
+    std::memcpy(&loan.emplace(), message.data.data(), sizeof(shm::Loan));
+  }
 
   if (const std::optional<size_t> receive = TakeReceive(peer, send.tag)) {
     if (!Accept(peer, *receive, send)) return false;
     if (eager) {
       channel.eager_receive = receive;
-      OnBody(peer, header);
+      OnBody(peer, message);
     } else {
       Answer(peer, *receive, loan);
     }
@@ -127,33 +131,37 @@ bool Messenger::OnSend(int peer, const shm::Header& header) {
     channel.early_bytes += bytes;
     early.data.reserve(bytes);
     channel.eager_early = &early;
-    OnBody(peer, header);
+    OnBody(peer, message);
   }
   return true;
 }
 
-void Messenger::OnBody(int peer, const shm::Header& header) {
-  const shm::Link& link = mesh().link(Lane::kPairwise, peer);
-  const std::byte* const data = link.Data(header);
+void Messenger::OnBody(int peer, const Message& message) {
+  const std::span<const std::byte> data = message.data;
   Channel& channel = *channels_[peer];
   if (Early* const early = channel.eager_early) {
     const size_t total = early->signature.bytes();
-    early->data.insert(early->data.end(), data, data + ChunkIn(header, total - early->data.size()));
+    if (data.size() > total - early->data.size()) return FailOnFrame(peer);
+    early->data.insert(early->data.end(), data.begin(), data.end());
     if (early->data.size() == total) channel.eager_early = nullptr;
     return;
   }
+  if (!channel.eager_receive && channel.filling.empty()) return FailOnFrame(peer);
   const size_t receive = channel.eager_receive ? *channel.eager_receive : channel.filling.front();
-  const Transfer& transfer = transfers_[receive];
-  Fill(receive, data, ChunkIn(header, transfer.bytes - transfer.moved), link.far());
-  if (transfer.done && !std::exchange(channel.eager_receive, std::nullopt)) {
-    channel.filling.pop_front();
-  }
+  Transfer& transfer = transfers_[receive];
+  if (data.size() > transfer.bytes - transfer.moved) return FailOnFrame(peer);
+  if (!Fill(receive, data.data(), data.size(), message.far)) return;
+  if (std::exchange(channel.eager_receive, std::nullopt)) return Finish(receive);
+  channel.filling.pop_front();
+  if (mesh().shares_memory(peer)) return Finish(receive);
+  channel.outgoing.push_back({Frame::kDone, receive});
 }
 
 void Messenger::OnAnswer(int peer, Frame frame, uint32_t number) {
   Channel& channel = *channels_[peer];
   const auto offer =
       std::ranges::find(channel.offered, number, [this](size_t i) { return transfers_[i].number; });
+  if (offer == channel.offered.end()) return FailOnFrame(peer);
   const size_t send = *offer;
   channel.offered.erase(offer);
   if (frame == Frame::kDone) return Finish(send);
@@ -179,13 +187,16 @@ void Messenger::Answer(int peer, size_t receive, const std::optional<shm::Loan>&
   }
 }
 
-void Messenger::Fill(size_t receive, const std::byte* data, size_t bytes, bool far) {
+// True if that was the last of it.
+bool Messenger::Fill(size_t receive, const std::byte* data, size_t bytes, bool far) {
   Transfer& transfer = transfers_[receive];
-  copy_(transfer.call->output + transfer.moved, data, bytes,
-        {.bypass_cache = OutgrowsCache(mesh(), 2 * transfer.bytes),
-         .take_over = far ? data : nullptr});
+  if (std::byte* const to = transfer.call->output + transfer.moved; to != data) {
+    copy_(to, data, bytes,
+          {.bypass_cache = OutgrowsCache(mesh(), 2 * transfer.bytes),
+           .take_over = far ? data : nullptr});
+  }
   transfer.moved += bytes;
-  if (transfer.moved == transfer.bytes) Finish(receive);
+  return transfer.moved == transfer.bytes;
 }
 
 }  // namespace sccl::host

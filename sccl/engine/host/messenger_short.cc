@@ -16,10 +16,14 @@ bool Fits(const Signature& send, const Signature& receive) {
 inline bool Messenger::TrySend(const Call& call) {
   const size_t bytes = call.signature.bytes();
   const int peer = call.signature.root;
-  shm::Link& link = mesh().link(Lane::kPairwise, peer);
-  if (bytes > ShortSendBytes(mesh()) || !link.CanSend(shm::ProtocolFor(bytes))) return false;
+  shm::Link& link = mesh().shared_link(Lane::kPairwise, peer);
+  if (bytes > ShortSendBytes(mesh()) || !mesh().shares_memory(peer) ||
+      !link.CanSend(shm::ProtocolFor(bytes)))
+    return false;
   link.Fill(shm::ProtocolFor(bytes), call.input, bytes);
-  SendFrame(link, Frame::kEager, call, ChannelTo(peer).CountSend(call.signature), bytes);
+  link.NoteSize(bytes);
+  const uint32_t number = ChannelTo(peer).CountSend(call.signature);
+  link.Send(Framed(call.signature, Frame::kEager, number), number);
   return true;
 }
 
@@ -27,10 +31,10 @@ inline bool Messenger::TryReceive(const Call& call, bool has_sent) {
   const size_t bytes = call.signature.bytes();
   const int peer = call.signature.root;
   if (bytes > ShortSendBytes(mesh()) || peer == kAnySource ||
-      peer == mesh().board().position().rank || HasEarly(peer)) {
+      peer == mesh().board().position().rank || !mesh().shares_memory(peer) || HasEarly(peer)) {
     return false;
   }
-  shm::Link& link = mesh().link(Lane::kPairwise, peer);
+  shm::Link& link = mesh().shared_link(Lane::kPairwise, peer);
   if (has_sent && bytes > shm::kInlineBytes) {
     shm::Link::FinishSending();
     link.Anticipate(bytes);

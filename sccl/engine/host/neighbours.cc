@@ -26,14 +26,14 @@ int PostCpu(const Board& board, int cpu) {
 }
 
 void MoveIfUneven(const Board& board, int cpu) {
-  const auto [self, ranks] = board.position();
-  const auto load = [&board, ranks](int candidate) {
+  const auto load = [&board](int candidate) {
     int count = 0;
-    for (int rank = 0; rank < ranks; ++rank) count += CpuOf(board, rank) == candidate ? 1 : 0;
+    for (const int rank : board.sharers()) count += CpuOf(board, rank) == candidate ? 1 : 0;
     return count;
   };
-  for (int rank = self + 1; rank < ranks; ++rank) {
-    if (CpuOf(board, rank) == cpu) return;  // One rank of a CPU decides, or all would move.
+  for (const int rank : board.sharers()) {
+    // One rank of a CPU decides, or all would move.
+    if (rank > board.position().rank && CpuOf(board, rank) == cpu) return;
   }
   const int own_load = load(cpu);
   if (own_load < 2) return;

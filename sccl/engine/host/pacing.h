@@ -6,14 +6,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "sccl/transport/shm/mesh.h"
+#include "sccl/transport/mesh.h"
 
 namespace sccl::host {
 
 // The size of the chunks in which a range of `bytes` travels; it depends on shared facts alone.
 // Data that flows one way goes in two at least, so that the sender's copy overlaps the receiver's.
 // In an exchange both are busy anyway.
-inline size_t ChunkBytes(const shm::Mesh& mesh, size_t bytes, bool one_way) {
+inline size_t ChunkBytes(const Mesh& mesh, size_t bytes, bool one_way) {
   constexpr size_t kLeast = 16384;
   if (mesh.crowded() || !one_way) return mesh.buffer_bytes();
   return std::min(std::max(std::bit_ceil(bytes / 2), kLeast), mesh.buffer_bytes());
@@ -25,12 +25,15 @@ inline constexpr uint64_t kRoundLag = 1;
 static_assert(2 * (kRoundLag + 1) <= shm::Link::kWindow);
 
 // A send up to this long never waits for its receive, as long as the link has room.
-inline size_t ShortSendBytes(const shm::Mesh& mesh) {
+inline size_t ShortSendBytes(const Mesh& mesh) {
   return std::min(shm::kNeverLentBytes, mesh.buffer_bytes());
 }
 
 // Nor does one up to this long, unless it is lent.
-inline size_t EagerBytes(const shm::Mesh& mesh) { return mesh.buffer_bytes() * shm::Link::kWindow; }
+inline size_t EagerBytes(Mesh& mesh, int peer) {
+  return mesh.shares_memory(peer) ? mesh.buffer_bytes() * shm::Link::kWindow
+                                  : mesh.link(Lane::kPairwise, peer).capacity();
+}
 
 // How much of a local copy is done between two polls.
 inline constexpr size_t kSpareTimeBytes = 16384;
@@ -40,12 +43,12 @@ inline constexpr size_t kFetchBytes = size_t{1} << 20;
 
 // Whether a call that touches `bytes` on each rank would only evict what it still needs by caching
 // its output.
-inline bool OutgrowsCache(const shm::Mesh& mesh, size_t bytes) {
+inline bool OutgrowsCache(const Mesh& mesh, size_t bytes) {
   return bytes >= 2 * mesh.caches().shared_bytes_per_rank;
 }
 
 // Whether an input will have to be fetched from beyond this core.
-inline bool OutgrowsCore(const shm::Mesh& mesh, size_t bytes) {
+inline bool OutgrowsCore(const Mesh& mesh, size_t bytes) {
   return bytes > 2 * mesh.caches().core_bytes;
 }
 

@@ -9,7 +9,7 @@
 namespace sccl::host {
 namespace {
 
-Plan::Step Size(const Step& step, const Signature& signature, const shm::Mesh& mesh) {
+Plan::Step Size(const Step& step, const Signature& signature, const Mesh& mesh) {
   const OperationInfo& info = InfoOf(signature.operation);
   const auto size = [&](Stage stage) {
     return static_cast<uint8_t>(
@@ -48,10 +48,10 @@ Plan::OwnCopy TakeOwnCopy(Plan& plan) {
 }
 
 // Flattens a two-rank plan that may send, may keep a block, and may then receive.
-Plan::Exchange AsExchange(const Plan& plan, const Signature& signature, shm::Mesh& mesh) {
+Plan::Exchange AsExchange(const Plan& plan, const Signature& signature, Mesh& mesh) {
   Plan::Exchange exchange{};
   exchange.peer = 1 - mesh.board().position().rank;
-  exchange.link = &mesh.link(Lane::kCollective, exchange.peer);
+  exchange.link = &mesh.shared_link(Lane::kCollective, exchange.peer);
   exchange.sent_signature = exchange.received_signature = signature;
   for (const Plan::Step& step : plan.steps) {
     const Plan::Port* const from = &plan.ports[step.first_port];
@@ -82,7 +82,17 @@ Plan::Exchange AsExchange(const Plan& plan, const Signature& signature, shm::Mes
 
 }  // namespace
 
-void Plan::Build(const Schedule& schedule, const Signature& signature, shm::Mesh& mesh) {
+void Plan::Build(const Itinerary& itinerary, const Call& call, PartialType partial, Mesh& mesh) {
+  flows = !itinerary.direct || mesh.network() != nullptr;
+  if (!flows) return BuildDirect(itinerary.passes[0].schedule, call.signature, mesh);
+  if (!flow) flow = std::make_unique<FlowPlan>();
+  flow->Build(itinerary, call, partial, mesh);
+  exchange.reset();
+  is_short = is_one_exchange = false;
+  scratch_bytes = 0;
+}
+
+void Plan::BuildDirect(const Schedule& schedule, const Signature& signature, Mesh& mesh) {
   steps.clear();
   ports.clear();
   is_short = is_one_exchange = true;
@@ -101,7 +111,7 @@ void Plan::Build(const Schedule& schedule, const Signature& signature, shm::Mesh
     // Returns whether the endpoint is a peer, and otherwise notes how far it reaches.
     const auto bind = [&](const Endpoint& endpoint, size_t size, size_t& local_bytes) {
       const bool remote = endpoint.place == Endpoint::Place::kPeer;
-      ports.push_back({remote ? &mesh.link(Lane::kCollective, endpoint.peer) : nullptr,
+      ports.push_back({remote ? &mesh.shared_link(Lane::kCollective, endpoint.peer) : nullptr,
                        endpoint.offset * size, endpoint.peer});
       if (!remote) local_bytes = std::max(local_bytes, (endpoint.offset + step.count) * size);
       return remote;

@@ -1,15 +1,17 @@
-// A schedule bound to sizes, links and a kernel. It holds no address, and never changes once built.
+// A call bound to sizes, links and a kernel. It holds no address, and never changes once built.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
-#include "sccl/alg/schedule.h"
-#include "sccl/core/signature.h"
+#include "sccl/alg/itinerary.h"
+#include "sccl/core/call.h"
+#include "sccl/engine/host/flow_plan.h"
 #include "sccl/kernels/reduce.h"
-#include "sccl/transport/shm/mesh.h"
+#include "sccl/transport/mesh.h"
 
 namespace sccl::host {
 
@@ -81,7 +83,13 @@ struct Plan {
   };
 
   // Reuses the storage of any earlier plan.
-  void Build(const Schedule& schedule, const Signature& signature, shm::Mesh& mesh);
+  void Build(const Itinerary& itinerary, const Call& call, PartialType partial, Mesh& mesh);
+  void BuildDirect(const Schedule& schedule, const Signature& signature, Mesh& mesh);
+
+  // A direct schedule among ranks that all share memory is bound to what follows `flow`, and any
+  // other itinerary to that alone.
+  bool flows = false;
+  std::unique_ptr<FlowPlan> flow;
 
   std::optional<Exchange> exchange;
   std::vector<Step> steps;

@@ -7,7 +7,7 @@
 
 namespace sccl::host {
 
-ShortLoop::ShortLoop(shm::Mesh& mesh)
+ShortLoop::ShortLoop(Mesh& mesh)
     : mesh_(mesh),
       headers_(mesh.board().position().size),
       sources_(headers_.size()),

@@ -12,7 +12,7 @@ namespace sccl::host {
 
 class ShortLoop {
  public:
-  explicit ShortLoop(shm::Mesh& mesh);
+  explicit ShortLoop(Mesh& mesh);
 
   // False if the communicator fails.
   bool Run(const Call& call, const Plan& plan, uint64_t number);
@@ -25,7 +25,7 @@ class ShortLoop {
   bool SendCopies(const Plan::Step& step, const Plan::Port* to, const std::byte* data,
                   const Signature& signature);
 
-  shm::Mesh& mesh_;
+  Mesh& mesh_;
   Copier copy_;
   std::vector<const shm::Header*> headers_;
   std::vector<const std::byte*> sources_;

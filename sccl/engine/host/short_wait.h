@@ -4,18 +4,17 @@
 #include "sccl/core/signature.h"
 #include "sccl/dfx/verdict.h"
 #include "sccl/engine/host/activity.h"
-#include "sccl/transport/shm/mesh.h"
+#include "sccl/transport/mesh.h"
 
 namespace sccl::host {
 
 // False if the communicator fails first.
-inline bool AwaitRoom(shm::Mesh& mesh, shm::Link& link, const Blocker& blocker,
-                      shm::Protocol protocol) {
+inline bool AwaitRoom(Mesh& mesh, shm::Link& link, const Blocker& blocker, shm::Protocol protocol) {
   return link.CanSend(protocol) || Await(mesh, blocker, [&] { return link.CanSend(protocol); });
 }
 
 // The next message, expected to hold `bytes`, or null if it does not come within microseconds.
-[[gnu::always_inline]] inline const shm::Header* PollBriefly(const shm::Mesh& mesh,
+[[gnu::always_inline]] inline const shm::Header* PollBriefly(const Mesh& mesh,
                                                              const shm::Link& link, size_t bytes) {
   const shm::Header* header = link.Peek();
   for (int spins = mesh.crowded() ? 0 : 256; header == nullptr && spins > 0; --spins) {
@@ -27,7 +26,7 @@ inline bool AwaitRoom(shm::Mesh& mesh, shm::Link& link, const Blocker& blocker,
 }
 
 // The next message, which must be signed `expected`. Null if the communicator fails.
-[[gnu::always_inline]] inline const shm::Header* AwaitMessage(shm::Mesh& mesh, shm::Link& link,
+[[gnu::always_inline]] inline const shm::Header* AwaitMessage(Mesh& mesh, shm::Link& link,
                                                               const Blocker& blocker,
                                                               const Signature& expected,
                                                               size_t bytes) {

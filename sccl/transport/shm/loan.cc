@@ -110,7 +110,7 @@ absl::Status Loans::Fetch(const Borrowed& range, size_t offset, std::byte* to, s
 }
 
 void Loans::Revoke() const {
-  for (int rank = 0; rank < std::ssize(neighbours_); ++rank) {
+  for (const int rank : board_.sharers()) {
     if (neighbours_[rank].process) continue;
     while (board_.entry(rank).borrowing().load() != 0) std::this_thread::yield();
   }

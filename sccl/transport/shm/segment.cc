@@ -33,29 +33,33 @@ size_t TotalBytes(int ranks, size_t buffer_bytes) {
 
 }  // namespace
 
-absl::StatusOr<Fd> Segment::Create(int ranks, size_t staging_bytes) {
-  return CreateMemoryFile("sccl", TotalBytes(ranks, BufferBytes(ranks, staging_bytes)));
-}
-
 absl::StatusOr<Segment> Segment::Attach(const Fd& file, uint64_t id, Position position,
-                                        size_t staging_bytes) {
-  const size_t buffer_bytes = BufferBytes(position.size, staging_bytes);
-  SCCL_ASSIGN_OR_RETURN(std::shared_ptr<Mapping> mapping, SharedByKey<Mapping>::Get(id, [&] {
-                          return Mapping::Map(file.get(), 0,
-                                              TotalBytes(position.size, buffer_bytes));
-                        }));
-  return Segment(std::move(mapping), position, buffer_bytes);
+                                        std::span<const int> sharers, size_t staging_bytes) {
+  const int ranks = static_cast<int>(sharers.size());
+  const size_t buffer_bytes = BufferBytes(ranks, staging_bytes);
+  const auto map = [&, bytes = TotalBytes(ranks, buffer_bytes)]() -> absl::StatusOr<Mapping> {
+    SCCL_RETURN_IF_ERROR(ResizeMemoryFile(file.get(), bytes));
+    return Mapping::Map(file.get(), 0, bytes);
+  };
+  SCCL_ASSIGN_OR_RETURN(std::shared_ptr<Mapping> mapping, SharedByKey<Mapping>::Get(id, map));
+  return Segment(std::move(mapping), position, sharers, buffer_bytes);
 }
 
-Segment::Segment(std::shared_ptr<Mapping> mapping, Position position, size_t buffer_bytes)
+Segment::Segment(std::shared_ptr<Mapping> mapping, Position position, std::span<const int> sharers,
+                 size_t buffer_bytes)
     : mapping_(std::move(mapping)),
-      board_(mapping_->data(), position),
+      board_(mapping_->data(), position, sharers),
       buffer_bytes_(buffer_bytes) {}
 
 Link Segment::MakeLink(Lane lane, int peer) const {
-  const auto [self, ranks] = board_.position();
-  const size_t high = std::max(self, peer);
-  const size_t pair = high * (high - 1) / 2 + std::min(self, peer);
+  const int self = board_.position().rank;
+  const std::span<const int> sharers = board_.sharers();
+  const int ranks = static_cast<int>(sharers.size());
+  const auto place_of = [sharers](int rank) -> size_t {
+    return std::ranges::lower_bound(sharers, rank) - sharers.begin();
+  };
+  const size_t high = place_of(std::max(self, peer));
+  const size_t pair = high * (high - 1) / 2 + place_of(std::min(self, peer));
   const size_t index = static_cast<size_t>(lane) * LinkCount(ranks) / kLanes + pair;
   auto* const links = reinterpret_cast<LinkMemory*>(mapping_->data() + Board::Bytes(ranks));
   std::byte* const buffers = mapping_->data() + BuffersOffset(ranks);

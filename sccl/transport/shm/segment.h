@@ -1,9 +1,11 @@
-// A communicator's shared memory: the board, then two links for each pair of ranks.
+// The memory that a communicator's ranks on one host share: the board, then two links for each
+// pair.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "sccl/dfx/board.h"
@@ -16,12 +18,11 @@ namespace sccl::shm {
 
 class Segment {
  public:
-  // `staging_bytes` bounds the buffers that one rank sends in. Pages are committed on first use.
-  static absl::StatusOr<Fd> Create(int ranks, size_t staging_bytes);
-
-  // Ranks of one process share the mapping that has their communicator's `id`.
+  // Gives `file`, which starts empty, its size. Pages are committed on first use. `sharers` are the
+  // ranks that attach it, ascending, and those of one process share the mapping that has this `id`.
+  // `staging_bytes` bounds the buffers that one rank sends in.
   static absl::StatusOr<Segment> Attach(const Fd& file, uint64_t id, Position position,
-                                        size_t staging_bytes);
+                                        std::span<const int> sharers, size_t staging_bytes);
 
   const Board& board() const { return board_; }
   size_t buffer_bytes() const { return buffer_bytes_; }
@@ -30,7 +31,8 @@ class Segment {
   Link MakeLink(Lane lane, int peer) const;
 
  private:
-  Segment(std::shared_ptr<Mapping> mapping, Position position, size_t buffer_bytes);
+  Segment(std::shared_ptr<Mapping> mapping, Position position, std::span<const int> sharers,
+          size_t buffer_bytes);
 
   std::shared_ptr<Mapping> mapping_;
   Board board_;

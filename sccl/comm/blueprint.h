@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sccl/bootstrap/site.h"
+#include "sccl/config/settings.h"
+#include "sccl/core/call.h"
+
+namespace sccl {
+
+inline constexpr int kHostDevice = -1;
+
+// What a rank knows before it meets the others.
+struct Blueprint {
+  Site site;
+  Position position;
+  int device = kHostDevice;
+  // An error here is passed to the other ranks, so that they do not wait for this one.
+  absl::StatusOr<Settings> settings;
+  std::string name;
+  bool blocking = true;
+  bool is_world = true;
+  int parent_rank = 0;
+  bool crowded = false;                        // Whether the parent was.
+  std::function<absl::Status()> interruption;  // Polled while waiting; an error ends creation.
+};
+
+}  // namespace sccl

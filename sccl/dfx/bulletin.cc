@@ -1,0 +1,110 @@
+#include "sccl/dfx/bulletin.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+namespace sccl {
+namespace {
+
+constexpr size_t kMostCalls = 32;
+constexpr size_t kMostTextBytes = 1980;
+
+// Followed by the calls, then the texts.
+struct Head {
+  Bulletin::Kind kind;
+  int32_t rank;
+  uint64_t version;
+  uint64_t submitted;
+  uint64_t head;
+  uint64_t tail;
+  CallRecord transfer;
+  int32_t pid;
+  int32_t waiting_for;
+  Presence presence;
+  uint8_t stopped;
+  uint8_t outdated;
+  uint8_t waiting;
+  uint8_t failure_code;
+  uint16_t calls;
+  std::array<uint16_t, 3> text_bytes;
+};
+static_assert(std::has_unique_object_representations_v<Head>);
+static_assert(sizeof(Head) + kMostCalls * sizeof(CallRecord) + 3 * kMostTextBytes <=
+              Bulletin::kMostBytes);
+
+bool IsOperation(const CallRecord& record) {
+  return static_cast<size_t>(record.signature.operation) < kOperations.size();
+}
+
+}  // namespace
+
+std::string Bulletin::Encode() const {
+  const auto calls = std::span(state.recent).last(std::min(state.recent.size(), kMostCalls));
+  Head head{kind,
+            rank,
+            version,
+            state.submitted,
+            state.head,
+            state.tail,
+            state.transfer.value_or(CallRecord()),
+            state.pid,
+            state.waiting_for,
+            state.presence,
+            static_cast<uint8_t>(state.stopped),
+            static_cast<uint8_t>(state.outdated),
+            static_cast<uint8_t>(state.waiting),
+            static_cast<uint8_t>(failure.code()),
+            static_cast<uint16_t>(calls.size()),
+            {}};
+  std::string bytes(sizeof(head), 0);
+  bytes.append(reinterpret_cast<const char*>(calls.data()), calls.size_bytes());
+  const std::array<std::string_view, 3> texts = {failure.message(), state.refusal, state.fate};
+  for (size_t i = 0; i < texts.size(); ++i) {
+    head.text_bytes[i] = static_cast<uint16_t>(std::min(texts[i].size(), kMostTextBytes));
+    bytes.append(texts[i].substr(0, head.text_bytes[i]));
+  }
+  std::memcpy(bytes.data(), &head, sizeof(head));
+  return bytes;
+}
+
+std::optional<Bulletin> Bulletin::Decode(std::string_view bytes, int ranks) {
+  Head head{};
+  if (bytes.size() < sizeof(head)) return std::nullopt;
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&head), sizeof(head)));
+  const auto [failure_bytes, refusal_bytes, fate_bytes] = head.text_bytes;
+  const size_t call_bytes = head.calls * sizeof(CallRecord);
+  if (bytes.size() != call_bytes + failure_bytes + refusal_bytes + fate_bytes ||
+      head.kind > Kind::kReply || head.rank < 0 || head.rank >= ranks ||
+      head.waiting_for < kAnySource || head.waiting_for >= ranks ||
+      head.presence > Presence::kDied || head.calls > std::min<uint64_t>(head.head, kMostCalls) ||
+      head.head == UINT64_MAX || !IsOperation(head.transfer) ||
+      head.failure_code > static_cast<uint8_t>(absl::StatusCode::kUnauthenticated) ||
+      (head.kind == Kind::kFailure) != (head.failure_code != 0)) {
+    return std::nullopt;
+  }
+  Bulletin bulletin{head.kind, head.rank, head.version};
+  RankState& state = bulletin.state;
+  state.presence = head.presence;
+  state.pid = head.pid;
+  state.stopped = head.stopped != 0;
+  state.outdated = head.outdated != 0;
+  state.submitted = head.submitted;
+  state.head = head.head;
+  state.tail = head.tail;
+  state.waiting = head.waiting != 0;
+  state.waiting_for = head.waiting_for;
+  if (InfoOf(head.transfer.signature.operation).pairwise) state.transfer = head.transfer;
+  state.recent.resize(head.calls);
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(state.recent.data()), call_bytes));
+  if (!std::ranges::all_of(state.recent, IsOperation)) return std::nullopt;
+  bulletin.failure = {static_cast<absl::StatusCode>(head.failure_code),
+                      bytes.substr(0, failure_bytes)};
+  state.refusal = bytes.substr(failure_bytes, refusal_bytes);
+  state.fate = bytes.substr(failure_bytes + refusal_bytes);
+  return bulletin;
+}
+
+}  // namespace sccl
