@@ -146,8 +146,7 @@ TEST(NonBlocking, CreationIsPolled) {
 }
 
 TEST(NonBlocking, CreationCanFailOrBeAborted) {
-  scclUniqueId id;
-  ASSERT_SCCL(scclGetUniqueId(&id));
+  const scclUniqueId id = NewId();
   scclConfig_t config = SCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
   scclComm_t comm = nullptr;
@@ -289,8 +288,7 @@ TEST(CreateFromRanks, TwiceInOneGroupPairsTheChildrenInOrder) {
 }
 
 TEST(NonBlocking, IsInheritedSoThatOneThreadCanSplitAllRanks) {
-  scclUniqueId id;
-  ASSERT_SCCL(scclGetUniqueId(&id));
+  const scclUniqueId id = NewId();
   scclConfig_t config = SCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
   scclComm_t comms[2];
@@ -309,8 +307,7 @@ TEST(NonBlocking, IsInheritedSoThatOneThreadCanSplitAllRanks) {
 }
 
 TEST(Lifetime, ARefusedCreationEndsTheOthersInItsGroup) {
-  scclUniqueId id;
-  ASSERT_SCCL(scclGetUniqueId(&id));
+  const scclUniqueId id = NewId();
   scclComm_t comms[2];
   scclGroupStart();
   for (const int rank : {0, 1})

@@ -16,3 +16,7 @@ def job_test(name, deps = [], sanitized_args = [], **kwargs):
         deps = deps + ["//tests/support:job"],
         **kwargs
     )
+
+def rerun_test(name, test, args, **kwargs):
+    """Runs a job_test again with other flags."""
+    native.sh_test(name = name, size = "medium", srcs = [test], args = args, **kwargs)

@@ -33,7 +33,8 @@ TEST(Huge, EveryByteIsRight) {
   }
   Job{.join = false}.Run([](Rank& self) {
     const auto data = std::make_unique_for_overwrite<uint8_t[]>(kCount);
-    for (const char* protocol : {"SCCL_PROTO=staged", "SCCL_PROTO=single-copy"}) {
+    for (const char* protocol :
+         {"SCCL_PROTO=staged", "SCCL_PROTO=single-copy", "SCCL_TRANSPORTS=tcp"}) {
       const std::vector<uint8_t> pattern = Pattern(1 - self.rank);
       for (size_t at = 0; at < kCount; at += kPeriod) {
         std::memcpy(&data[at], pattern.data(), std::min(kPeriod, kCount - at));

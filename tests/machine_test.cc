@@ -221,7 +221,7 @@ TEST(Cleanup, JobsKilledAtAnyMomentLeaveNothingBehind) {
     std::signal(SIGINT, SIG_DFL);
     std::mt19937 random(1);
     Rank self{.rank = 0, .size = 4, .id = {}, .settings = {}, .shared = nullptr};
-    ASSERT_SCCL(scclGetUniqueId(&self.id));  // Every round meets under the same name.
+    self.id = NewId();  // Every round meets under the same name.
     for (int round = 0; round <= 50; ++round) {
       std::vector<int> pids;
       for (self.rank = 0; self.rank < self.size; ++self.rank) {

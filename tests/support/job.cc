@@ -16,6 +16,8 @@
 #include "absl/strings/str_cat.h"
 
 ABSL_FLAG(uint64_t, seed, 1, "Seeds every random choice.");
+ABSL_FLAG(std::vector<std::string>, settings, {}, "Given to every rank, ahead of a test's own.");
+ABSL_FLAG(int, ranks_per_host, 0, "If not 0, ranks count as being on hosts of this many.");
 ABSL_FLAG(int, max_ranks, 9, "Tests that sweep the number of ranks stop here.");
 
 #ifdef __SANITIZE_ADDRESS__
@@ -41,9 +43,26 @@ void RunRank(const Job& job, Rank rank, const std::function<void(Rank&)>& body) 
 
 }  // namespace
 
+scclUniqueId NewId() {
+  void* const page = mmap(nullptr, sizeof(scclUniqueId), PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  std::fflush(nullptr);
+  const int pid = fork();
+  if (pid == 0) _exit(scclGetUniqueId(static_cast<scclUniqueId*>(page)));
+  ExpectChildPasses(pid);
+  const scclUniqueId id = *static_cast<scclUniqueId*>(page);
+  munmap(page, sizeof(scclUniqueId));
+  return id;
+}
+
 scclResult_t Rank::Join(scclComm_t* result, std::vector<std::string> extra, int device) const {
   // A broken test should say why well before its runner gives up on it.
   extra.insert(extra.begin(), settings.begin(), settings.end());
+  std::vector<std::string> common = absl::GetFlag(FLAGS_settings);
+  if (const int per_host = absl::GetFlag(FLAGS_ranks_per_host); per_host != 0) {
+    common.push_back(absl::StrCat("SCCL_HOST_ID=host", rank / per_host));
+  }
+  extra.insert(extra.begin(), common.begin(), common.end());
   std::vector<const char*> list = {"SCCL_EXEC_TIMEOUT=40", "SCCL_CONNECT_TIMEOUT=40"};
   for (const std::string& setting : extra) list.push_back(setting.c_str());
   list.push_back(nullptr);
@@ -60,12 +79,16 @@ void Rank::Meet() const {
 void Job::Run(const std::function<void(Rank&)>& body) const {
   void* const page =
       mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  Rank next{0, ranks, {}, settings, nullptr, static_cast<Shared*>(page)};
-  ASSERT_SCCL(scclGetUniqueId(&next.id));
+  Rank next{0, ranks, NewId(), settings, nullptr, static_cast<Shared*>(page)};
   std::fflush(nullptr);
   std::vector<std::thread> threads;
   std::vector<int> pids;
   for (; next.rank < ranks; ++next.rank) {
+    next.settings = settings;
+    if (!hosts.empty())
+      next.settings.push_back(absl::StrCat("SCCL_HOST_ID=host", hosts[next.rank]));
+    if (!pods.empty())
+      next.settings.push_back(absl::StrCat("SCCL_POD_ID=pod", pods[hosts[next.rank]]));
     if (as == RanksAs::kThreads) {
       threads.emplace_back(RunRank, *this, next, body);
     } else if (pids.emplace_back(fork()) == 0) {

@@ -54,7 +54,13 @@ struct Job {
   bool join = true;  // Whether Rank::comm is created before the body.
   int device = SCCL_HOST;
   std::vector<int> killed = {};  // The ranks that must end by SIGKILL.
+  std::vector<int> hosts = {};   // By rank, if they are to count as being on several,
+  std::vector<int> pods = {};    // and by host.
 };
+
+// An id for one host. It is made in a process that then ends, so that this one starts no thread and
+// can go on forking under TSan.
+scclUniqueId NewId();
 
 // Ends a forked child, with status 0 unless one of its expectations has failed.
 [[noreturn]] void ExitChild();

@@ -55,6 +55,24 @@ size_t DrawCount(size_t most, std::mt19937_64& random) {
   return random() % 2 == 0 ? power - 1 + random() % 3 : random() % (2 * power);
 }
 
+Bytes Elements(const Scenario& scenario, size_t count, std::mt19937_64& random) {
+  Bytes elements = RandomElements(scenario.type, count, random);
+  const bool rounds = IsFloat(scenario.type) || IsFloat(scenario.output_type);
+  if (!scenario.exact || !rounds || !Reduces(scenario.operation) || scenario.op == scclMin ||
+      scenario.op == scclMax) {
+    return elements;
+  }
+  // Sums of small whole numbers are exact, and so are products of a few powers of two.
+  const size_t size = BytesOf(scenario.type);
+  for (size_t at = 0; at < elements.size(); at += size) {
+    const int magnitude = 1 + static_cast<int>(random() % (scenario.op == scclProd ? 2 : 8));
+    const int value = scenario.type == scclUint8 || random() % 2 == 0 ? magnitude : -magnitude;
+    const uint64_t bits = IsFloat(scenario.type) ? Encode(scenario.type, value) : value;
+    std::memcpy(&elements[at], &bits, size);
+  }
+  return elements;
+}
+
 // The pattern of input block `block`: each starts at another place in it.
 void Repeat(const Bytes& pattern, size_t size, int block, size_t count, std::byte* to) {
   for (size_t done = 0, phase = block * 17 % kPeriod; done < count; phase = 0) {
@@ -161,8 +179,8 @@ Trial::Trial(const Scenario& scenario, const Placement& placement, int rank, scc
 
   std::mt19937_64 random(scenario.seed);
   std::vector<Bytes> patterns(scenario.ranks);
-  for (Bytes& pattern : patterns) pattern = RandomElements(scenario.type, kPeriod, random);
-  const Bytes factors = RandomElements(scenario.type, scenario.ranks, random);
+  for (Bytes& pattern : patterns) pattern = Elements(scenario, kPeriod, random);
+  const Bytes factors = Elements(scenario, scenario.ranks, random);
   expected_.assign(std::max(input_at + input_bytes, output_at + output_bytes) + kGuardBytes,
                    kGuard);
   for (int block = 0; block < std::ssize(input_.counts); ++block) {

@@ -29,6 +29,7 @@ struct Scenario {
   std::vector<size_t> matrix = {};  // In the V forms, the count from each rank to each rank.
   const char* algorithm = nullptr;
   uint64_t seed = 0;
+  bool exact = false;  // The values give one result in whatever order they are reduced.
 };
 
 // What each rank chooses for itself.
