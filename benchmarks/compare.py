@@ -75,6 +75,7 @@ def parse_arguments() -> argparse.Namespace:
     option("--rounds", integer_in(1, 10_000), "15", "batches for each library at each point")
     option("--batch-ms", integer_in(1, 10_000), "3", "batch length; times 4 if ranks share cores")
     option("--near-ns", integer_in(1, 1_000_000), "100", "hops under this are near")
+    parser.add_argument("--tcp", action="store_true", help="loopback TCP, not shared memory")
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument("--prefix", type=Path, help="an installed SCCL (default: build this tree)")
     subject.add_argument("--peers-only", action="store_true", help="leave SCCL out")
@@ -97,12 +98,15 @@ def place(ranks: int) -> Placement:
 
 def benchmark(args: argparse.Namespace) -> dict[str, object]:
     # SCCL is built first, so that Bazel's server is not confined to the benchmark's cores.
-    sccl = None if args.peers_only else libraries.sccl(args.prefix, args.ranks)
+    sccl = None if args.peers_only else libraries.sccl(args.prefix, args.ranks, args.tcp)
     placement = place(args.ranks)
     if placement.crowded and "mpich" in args.peers:
         libraries.progress("leaving out MPICH, which spins for minutes with more ranks than cores")
         args.peers.remove("mpich")
-    peers = [libraries.peer(name, args.ranks, placement.crowded) for name in args.peers]
+    if args.tcp and "intel" in args.peers:
+        libraries.progress("leaving out Intel MPI, which uses shared memory regardless")
+        args.peers.remove("intel")
+    peers = [libraries.peer(name, args.ranks, placement.crowded, args.tcp) for name in args.peers]
     batch_seconds = args.batch_ms / 1e3 * (4 if placement.crowded else 1)
     method = measure.Method(placement, args.rounds, batch_seconds, args.near_ns)
     versions = {library.name: library.version for library in [sccl, *peers] if library}

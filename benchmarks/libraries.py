@@ -96,7 +96,7 @@ def _build_loop(name: str, backend: str, header: Path, library: Path) -> Path:
     return _compile(name, [*flags, str(source), *map(str, objects), *link], [source, header])
 
 
-def sccl(prefix: Path | None, ranks: int) -> Library:
+def sccl(prefix: Path | None, ranks: int, tcp: bool) -> Library:
     """SCCL as installed in `prefix`; without one, as built from this tree."""
     if prefix is None:
         prefix = cache_directory() / "sccl"
@@ -107,11 +107,12 @@ def sccl(prefix: Path | None, ranks: int) -> Library:
     program = _build_loop("sccl", "sccl_backend.cc", header, library)
     command = str(prefix / "bin/sccl")
     version = _run([command, "--version"]).split()[-1]
-    return Library("sccl", version, [command, "run", "--ranks", str(ranks), "--"], program)
+    launcher = [command, "run", "--ranks", str(ranks), "--"]
+    return Library("sccl", version, launcher, program, {"SCCL_TRANSPORTS": "tcp"} if tcp else {})
 
 
-def peer(name: str, ranks: int, crowded: bool) -> Library:
-    """One MPI, set up for shared memory. `crowded` means more ranks than cores."""
+def peer(name: str, ranks: int, crowded: bool, tcp: bool) -> Library:
+    """One MPI, on shared memory or loopback TCP. `crowded` means more ranks than cores."""
     prefix = _install_peer(name)
     # Intel's runtime comes without headers, and has MPICH's binary interface.
     header = (_install_peer("mpich") if name == "intel" else prefix) / "include/mpi.h"
@@ -120,11 +121,14 @@ def peer(name: str, ranks: int, crowded: bool) -> Library:
     environment = {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
     flags = ""
     if name == "openmpi":
-        flags = "--allow-run-as-root --mca pml ob1 --mca btl self,sm "
+        flags = "--allow-run-as-root --mca pml ob1 --mca btl "
+        flags += "self,tcp --mca btl_tcp_if_include lo " if tcp else "self,sm "
         flags += "--oversubscribe --mca mpi_yield_when_idle 1" if crowded else "--bind-to core"
     elif name == "mpich":
         flags = "-hosts 127.0.0.1 -bind-to core"
         environment |= {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+        if tcp:
+            environment |= {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi"}
     else:
         environment |= {"I_MPI_FABRICS": "shm", "I_MPI_ROOT": str(prefix)}
         if crowded:
