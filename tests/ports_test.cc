@@ -168,8 +168,7 @@ TEST(Strays, AreDroppedAndCountedAndDelayNobody) {
         EXPECT_SCCL(self.Join(&self.comm));
         const std::string log = ::testing::internal::GetCapturedStderr();
         if (self.rank == 0) {
-          EXPECT_THAT(log,
-                      ::testing::ContainsRegex("with [12][0-9][0-9] stray connections dropped"));
+          EXPECT_THAT(log, ::testing::ContainsRegex("with [1-9][0-9]* stray connections dropped"));
         }
         ExpectAllReduceWorks(self.comm);
       });

@@ -17,7 +17,7 @@ struct LinkSpeed {
 
 inline constexpr LinkSpeed kSharedMemorySpeed = {0.05e-6, 0.05e-6, 0.3e-6, 10e9};
 inline constexpr LinkSpeed kGpuMemorySpeed = {0, 0, 5e-6, 100e9};
-inline constexpr LinkSpeed kTcpSpeed = {6e-6, 2e-6, 8e-6, 4e9, 10e9 / 8, 0.25};
+inline constexpr LinkSpeed kTcpSpeed = {4e-6, 1e-6, 6e-6, 6e9, 10e9 / 8, 0.25};
 inline constexpr LinkSpeed kRdmaSpeed = {0.5e-6, 0.3e-6, 2e-6, 12e9, 10e9 / 8, 0.1};
 
 inline constexpr double kCrowdedLatency = 5e-6;  // The least, when ranks share processors.

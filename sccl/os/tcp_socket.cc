@@ -3,7 +3,9 @@
 #include <netinet/tcp.h>
 
 #include <cerrno>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -104,6 +106,16 @@ Socket ConnectTcp(const Address& address) {
     return Discard(socket);
   }
   return socket;
+}
+
+void TuneIfLocal(const Socket& socket) {
+  sockaddr_in6 storage{};
+  socklen_t length = sizeof(storage);
+  getpeername(socket.get(), reinterpret_cast<sockaddr*>(&storage), &length);
+  const std::optional<Address> peer = Address::Of(reinterpret_cast<const sockaddr&>(storage));
+  if (!peer || (!peer->is_loopback() && peer->WithPort(0) != AddressOf(socket).WithPort(0))) return;
+  constexpr std::string_view kPlainest = "reno";
+  setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kPlainest.data(), kPlainest.size());
 }
 
 Address AddressOf(const Socket& socket) {

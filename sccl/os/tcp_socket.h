@@ -19,6 +19,10 @@ absl::StatusOr<Socket> ListenTcp(const Address& address, std::span<const PortRan
 Socket AcceptTcp(const Socket& listener);
 Socket ConnectTcp(const Address& address);
 
+// A connection that never leaves the host cannot be congested, and pacing would only slow it down.
+// Any other keeps the congestion control that the system has chosen.
+void TuneIfLocal(const Socket& socket);
+
 // This end's address.
 Address AddressOf(const Socket& socket);
 

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -44,6 +45,9 @@ class Link {
 
   // The most bytes in one message. The same at both ends.
   virtual size_t capacity() const = 0;
+  // The best size for the next message of a run with this many bytes left. The same at both ends,
+  // and a multiple of 16 unless it is all that is left.
+  virtual size_t NextSize(size_t left) const { return std::min(left, capacity()); }
 
   // False while too many messages are yet to be consumed.
   virtual bool CanSend() = 0;
@@ -62,7 +66,7 @@ class Link {
 
   // Moves what has been sent along. True once none of it needs this thread any more.
   virtual bool Flush() { return true; }
-  // Stops using the caller's memory.
+  // Ends a call: stops using the caller's memory.
   virtual void Reclaim() {}
 };
 
@@ -72,7 +76,8 @@ class RemoteLink : public Link {
  public:
   // Does what the caller's thread would do if it were here: sends, receives and acknowledges.
   virtual void Service() = 0;
-  // Whether every message has reached the peer's process, consumed or not.
+  // Whether every message has reached the peer's process, consumed or not, and no receipt would be
+  // overtaken by a farewell.
   virtual bool Delivered() = 0;
   // Adds descriptors that become ready when there is news. False if there can be news without that.
   virtual bool Watch(std::vector<pollfd>& watched) = 0;

@@ -23,6 +23,12 @@ constexpr size_t kBusyLinks = 8;
 constexpr size_t kLeastCapacity = size_t{16} << 10;
 constexpr size_t kMostCapacity = size_t{256} << 10;
 
+// An eighth over a round size, so that the end of a round run needs no message of its own.
+size_t CapacityFor(int ranks, size_t staging_bytes) {
+  const size_t slots = std::min<size_t>(ranks - 1, kBusyLinks) * tcp::kMaxRequests;
+  return std::clamp(std::bit_floor(staging_bytes / slots), kLeastCapacity, kMostCapacity) / 8 * 9;
+}
+
 size_t LevelBetween(Seat a, Seat b) { return a.host == b.host ? 0 : (a.pod == b.pod ? 1 : 2); }
 
 RankState StateAtFarewell(const tcp::FrameHeader& farewell, int pid) {
@@ -90,10 +96,7 @@ Network::Route& Network::RouteTo(int lane, int peer) {
   Route route;
   route.lane = lane;
   route.peer = peer;
-  const size_t busy = std::min<size_t>(board_.position().size - 1, kBusyLinks);
-  const size_t capacity =
-      std::clamp(std::bit_floor(options_.staging_bytes / (busy * tcp::kMaxRequests)),
-                 kLeastCapacity, kMostCapacity);
+  const size_t capacity = CapacityFor(board_.position().size, options_.staging_bytes);
   if (lane == kControlLane) {
     route.link = AddConnection(route, Bulletin::kMostBytes);
   } else if (options_.fabric) {

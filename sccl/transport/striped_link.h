@@ -1,6 +1,7 @@
 // One link made of several, such as TCP streams or paths through different NICs.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -17,6 +18,9 @@ class StripedLink final : public RemoteLink {
   explicit StripedLink(std::vector<std::unique_ptr<RemoteLink>> strands);
 
   size_t capacity() const override { return capacity_; }
+  size_t NextSize(size_t left) const override {
+    return std::min(strands_[0]->NextSize(left), capacity_);
+  }
 
   bool CanSend() override { return strands_[sending_]->CanSend(); }
   std::byte* Prepare(size_t bytes) override { return strands_[sending_]->Prepare(bytes); }

@@ -15,7 +15,7 @@ using Place = Endpoint::Place;
 // A run this long goes as it is, even if a message could hold more. Shorter ones are gathered.
 constexpr size_t kWorthItsOwnMessage = size_t{32} << 10;
 // The most of a local step that is done between two looks at the links.
-constexpr size_t kLocalBytes = size_t{256} << 10;
+constexpr size_t kLocalBytes = size_t{320} << 10;
 // A long run reports now and then, so that Drive sees failures and serves other work.
 constexpr int kSweepsPerAdvance = 16;
 
@@ -128,7 +128,7 @@ bool Flow::AdvanceSend(const FlowPlan::Send& send, Task& task) {
     return false;
   }
   const size_t size = send.from.size;
-  uint64_t count = std::min(send.count - task.done, link.capacity() / size);
+  uint64_t count = link.NextSize((send.count - task.done) * size) / size;
   std::span<const std::byte> data;
   auto hold = Link::Hold::kCopy;
   if (task.owes_factor) {
@@ -221,8 +221,8 @@ bool Flow::AdvanceTake(const FlowPlan::Take& take, Task& task, std::span<Feed> f
     if (source.port.link == nullptr) continue;
     if (source.port.after >= 0 && !takes_[source.port.after].finished) return false;
     if (feeds[i].message == nullptr) {
-      const uint64_t expected =
-          std::min({left, source.port.link->capacity() / take.to.size, task.range.run()});
+      const uint64_t expected = std::min(
+          source.port.link->NextSize(left * take.to.size) / take.to.size, task.range.run());
       const bool may_land = !take.reduces && expected <= count;
       if (!AwaitMessage(take, source, left,
                         {task.range.data(), may_land ? expected * take.to.size : 0}, feeds[i])) {
@@ -249,7 +249,6 @@ bool Flow::AdvanceTake(const FlowPlan::Take& take, Task& task, std::span<Feed> f
     if (feeds[i].message == nullptr || feeds[i].used < feeds[i].message->data.size()) continue;
     feeds[i].message = nullptr;
     sources[i].port.link->Consume();
-    sources[i].port.link->Flush();
   }
   task.done += count;
   task.finished = task.done == take.count;

@@ -103,6 +103,7 @@ class Messenger final : public Activity {
     }
 
     uint32_t sends = 0;
+    uint32_t sends_heard = 0;  // Kept up only for a peer on another host.
     Signature last_send;
     std::deque<Outgoing> outgoing;
     std::deque<size_t> offered;           // Sends that await an answer.

@@ -32,8 +32,8 @@ bool Messenger::Push(int peer) {
     if (loan || transfer.bytes > EagerBytes(mesh(), peer) || !within_budget) frame = Frame::kOffer;
   }
   const bool has_data = frame == Frame::kEager || frame == Frame::kBody;
-  const size_t chunk =
-      near ? ChunkBytes(mesh(), transfer.bytes, !channel.Expects()) : link.capacity();
+  const size_t chunk = near ? ChunkBytes(mesh(), transfer.bytes, !channel.Expects())
+                            : link.NextSize(transfer.bytes - transfer.moved);
   const size_t bytes = has_data ? std::min(chunk, transfer.bytes - transfer.moved) : 0;
   std::span<const std::byte> data;
   if (has_data) data = {transfer.call->input + transfer.moved, bytes};
@@ -77,15 +77,18 @@ bool Messenger::Listen(int peer) {
   return true;
 }
 
-// Where the next chunk from another host belongs, if one has been asked for.
+// Where the next chunk from another host belongs, if it is the one that is most likely.
 Landing Messenger::LandingFor(int peer) const {
   const Channel& channel = *channels_[peer];
-  if (channel.filling.empty() || mesh().shares_memory(peer)) return {};
-  const Transfer& transfer = transfers_[channel.filling.front()];
-  const size_t chunk = mesh().link(Lane::kPairwise, peer).capacity();
-  return {
-      Framed(transfer.call->signature, Frame::kBody, transfer.number),
-      {transfer.call->output + transfer.moved, std::min(chunk, transfer.bytes - transfer.moved)}};
+  const bool pulled = !channel.filling.empty();
+  if (mesh().shares_memory(peer) || (!pulled && (channel.receives.empty() || !wildcards_.empty())))
+    return {};
+  const Transfer& transfer =
+      transfers_[pulled ? channel.filling.front() : channel.receives.front()];
+  const size_t chunk = mesh().link(Lane::kPairwise, peer).NextSize(transfer.bytes - transfer.moved);
+  return {pulled ? Framed(transfer.call->signature, Frame::kBody, transfer.number)
+                 : Framed(transfer.call->signature, Frame::kEager, channel.sends_heard + 1),
+          {transfer.call->output + transfer.moved, chunk}};
 }
 
 void Messenger::FailOnFrame(int peer) {
@@ -103,6 +106,7 @@ bool Messenger::OnSend(int peer, const Message& message) {
   const Signature& send = message.signature;
   const bool eager = static_cast<Frame>(send.root) == Frame::kEager;
   const size_t bytes = send.bytes();
+  channel.sends_heard = send.sequence;
   std::optional<shm::Loan> loan;
   if (!eager && message.data.size() == sizeof(shm::Loan) && mesh().shares_memory(peer)) {
     std::memcpy(&loan.emplace(), message.data.data(), sizeof(shm::Loan));

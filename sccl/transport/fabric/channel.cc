@@ -173,8 +173,10 @@ void Channel::Post(Write& write) {
 }
 
 bool Channel::Delivered() const {
-  return std::ranges::none_of(
-      writes_, [&](const Write& write) { return write.open && write.number >= peer_consumed_; });
+  return !receipt_.open && unreceipted() == 0 &&
+         std::ranges::none_of(writes_, [&](const Write& write) {
+           return write.open && write.number >= peer_consumed_;
+         });
 }
 
 bool Channel::Flushed() const {

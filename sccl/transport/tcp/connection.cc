@@ -3,12 +3,15 @@
 #include <cerrno>
 #include <tuple>
 
+#include "sccl/os/clock.h"
+
 namespace sccl::tcp {
 namespace {
 
 // A receipt of its own costs about as much as copying this much. For more, it pays to tell the
-// sender at once, and for a sender to look for one before it copies what it has lent.
-constexpr size_t kWorthAReceipt = size_t{192} << 10;
+// sender at the end of a call, and for the sender to wait a moment before it copies what it lent.
+constexpr size_t kWorthAReceipt = size_t{320} << 10;
+constexpr size_t kCopyBytesPerNanosecond = 20;
 
 }  // namespace
 
@@ -16,6 +19,14 @@ Connection::~Connection() {
   // Closing with unread data would reset the connection, and drop what is yet to be transmitted.
   while (socket_.valid() && inbox_.Read(socket_.get()) == 0) {
   }
+}
+
+// The kernel builds packets of just under 64 KiB, so a round size would end in one more, nearly
+// empty.
+size_t Connection::NextSize(size_t left) const {
+  constexpr size_t kPacketBytes = 65280;
+  if (left <= capacity_) return left;
+  return capacity_ < kPacketBytes ? capacity_ : capacity_ / kPacketBytes * kPacketBytes;
 }
 
 void Connection::Want() {
@@ -104,7 +115,6 @@ bool Connection::Drained() {
 
 bool Connection::Flush() {
   const std::lock_guard lock(mutex_);
-  if (inbox_.received_bytes() - told_bytes_ >= kWorthAReceipt) outbox_.RequestReceipt();
   Write();
   return outbox_.flushed();
 }
@@ -112,7 +122,15 @@ bool Connection::Flush() {
 void Connection::Reclaim() {
   const std::lock_guard lock(mutex_);
   inbox_.Reclaim();
-  if (outbox_.lent_bytes() >= kWorthAReceipt) ReadOnce();
+  // The peer is about to do the same, and would rather not copy what it has lent.
+  if (inbox_.received_bytes() - told_bytes_ >= kWorthAReceipt) outbox_.RequestReceipt();
+  Write();
+  if (const size_t lent = outbox_.lent_bytes(); lent >= kWorthAReceipt) {
+    // Waiting for as long as the copy would take costs at most as much again.
+    const absl::Duration deadline = Uptime() + absl::Nanoseconds(lent / kCopyBytesPerNanosecond);
+    while (outbox_.lent_bytes() >= kWorthAReceipt && (ReadOnce() || Uptime() < deadline)) {
+    }
+  }
   outbox_.Reclaim();
 }
 

@@ -38,6 +38,7 @@ class Connection final : public RemoteLink {
   ~Connection() override;
 
   size_t capacity() const override { return capacity_; }
+  size_t NextSize(size_t left) const override;
   bool CanSend() override;
   std::byte* Prepare(size_t bytes) override;
   void Send(const Signature& signature, std::span<const std::byte> data, Hold hold) override;

@@ -1,11 +1,11 @@
 #include "sccl/transport/tcp/inbox.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <utility>
+
+#include "sccl/transport/tcp/system_calls.h"
 
 namespace sccl::tcp {
 
@@ -17,13 +17,11 @@ int Inbox::Read(int socket) {
     std::array<iovec, 2> parts = {
         iovec{arrival_->to + arrival_->filled, arrival_->header.bytes - arrival_->filled},
         iovec{front_.data(), sizeof(FrameHeader)}};
-    msghdr message{};
-    message.msg_iov = parts.data();
-    message.msg_iovlen = parts.size();
-    got = recvmsg(socket, &message, 0);
+    got = ReceiveParts(socket, parts);
     if (got > 0) Fill(*arrival_, in_place = std::min<size_t>(got, parts[0].iov_len));
   } else {
-    got = recv(socket, &front_[front_filled_], front_.size() - front_filled_, 0);
+    iovec rest{&front_[front_filled_], front_.size() - front_filled_};
+    got = ReceiveParts(socket, {&rest, 1});
   }
   if (got <= 0) return got == 0 ? EPIPE : errno;
   return Parse(front_filled_ + got - in_place) ? 0 : EPROTO;

@@ -1,13 +1,33 @@
 #include "sccl/transport/tcp/outbox.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <utility>
 
+#include "sccl/transport/tcp/system_calls.h"
+
 namespace sccl::tcp {
+namespace {
+
+// Sends what it can of a frame, from its byte `offset` on.
+ssize_t SendFrom(int socket, FrameHeader& header, const std::byte* data, size_t offset) {
+  // The kernel takes one piece faster than two.
+  if (std::array<std::byte, 2048> joined; sizeof(header) + header.bytes <= joined.size()) {
+    std::memcpy(joined.data(), &header, sizeof(header));
+    std::memcpy(joined.data() + sizeof(header), data, header.bytes);
+    iovec rest{&joined[offset], sizeof(header) + header.bytes - offset};
+    return SendParts(socket, {&rest, 1});
+  }
+  const size_t header_done = std::min(offset, sizeof(header));
+  const size_t data_done = offset - header_done;
+  std::array<iovec, 2> parts = {
+      iovec{reinterpret_cast<char*>(&header) + header_done, sizeof(header) - header_done},
+      iovec{const_cast<std::byte*>(data) + data_done, header.bytes - data_done}};
+  return SendParts(socket, parts);
+}
+
+}  // namespace
 
 void Outbox::Add(const Signature& signature, std::span<const std::byte> data) {
   kept_[sent_++ % kMaxRequests] = {signature, data, std::exchange(prepared_, nullptr)};
@@ -69,15 +89,7 @@ int Outbox::Write(int socket, const Receipt& receipt) {
     const std::byte* const data = header.bytes == 0 || header.number < delivered_
                                       ? slots_.spare()
                                       : kept_[header.number % kMaxRequests].data.data();
-    const size_t header_done = std::min(current_offset_, sizeof(header));
-    const size_t data_done = current_offset_ - header_done;
-    std::array<iovec, 2> parts = {
-        iovec{reinterpret_cast<char*>(&header) + header_done, sizeof(header) - header_done},
-        iovec{const_cast<std::byte*>(data) + data_done, header.bytes - data_done}};
-    msghdr message{};
-    message.msg_iov = parts.data();
-    message.msg_iovlen = parts.size();
-    const ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+    const ssize_t sent = SendFrom(socket, header, data, current_offset_);
     if (sent < 0) return errno == EAGAIN ? 0 : errno;
     current_offset_ += sent;
     if (current_offset_ < sizeof(header) + header.bytes) return 0;

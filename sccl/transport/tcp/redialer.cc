@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "sccl/debug/log.h"
 #include "sccl/os/clock.h"
+#include "sccl/os/tcp_socket.h"
 
 namespace sccl::tcp {
 namespace {
@@ -138,6 +139,7 @@ std::optional<Redialer::Defeat> Redialer::Connect(Socket socket) {
                   absl::StrCat(options_.label, " broke (", Describe(cause),
                                ") while both ranks live, and SCCL_OP_RETRY_ENABLE is off")};
   }
+  TuneIfLocal(socket);
   connection_.Attach(std::move(socket));
   if (was_reported) {
     SCCL_WARN("%s is up again", options_.label);
