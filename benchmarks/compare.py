@@ -76,11 +76,15 @@ def parse_arguments() -> argparse.Namespace:
     option("--batch-ms", integer_in(1, 10_000), "3", "batch length; times 4 if ranks share cores")
     option("--near-ns", integer_in(1, 1_000_000), "100", "hops under this are near")
     parser.add_argument("--tcp", action="store_true", help="loopback TCP, not shared memory")
+    parser.add_argument("--bare", action="store_true", help="time bare sockets in SCCL's place")
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument("--prefix", type=Path, help="an installed SCCL (default: build this tree)")
     subject.add_argument("--peers-only", action="store_true", help="leave SCCL out")
     parser.add_argument("--json", type=argparse.FileType("w"), help="also write the results here")
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.bare and (args.ranks != 2 or not args.tcp):
+        parser.error("--bare needs --tcp and 2 ranks")
+    return args
 
 
 def place(ranks: int) -> Placement:
@@ -98,7 +102,7 @@ def place(ranks: int) -> Placement:
 
 def benchmark(args: argparse.Namespace) -> dict[str, object]:
     # SCCL is built first, so that Bazel's server is not confined to the benchmark's cores.
-    sccl = None if args.peers_only else libraries.sccl(args.prefix, args.ranks, args.tcp)
+    sccl = None if args.peers_only else libraries.sccl(args.prefix, args.ranks, args.tcp, args.bare)
     placement = place(args.ranks)
     if placement.crowded and "mpich" in args.peers:
         libraries.progress("leaving out MPICH, which spins for minutes with more ranks than cores")
@@ -123,7 +127,7 @@ def benchmark(args: argparse.Namespace) -> dict[str, object]:
         reports.append(report.summarize(measure.compare(variant, contenders, points, method)))
         print("\n".join(report.lines(reports[-1])), flush=True)
 
-    first_use = measure.first_use(sccl, placement) if sccl else {}
+    first_use = measure.first_use(sccl, placement) if sccl and not args.bare else {}
     if first_use:
         print(
             f"\nSCCL creates a communicator in {first_use['creation_ms']:.1f} ms. A small"

@@ -92,19 +92,23 @@ def _build_loop(name: str, backend: str, header: Path, library: Path) -> Path:
     objects = [_compile(f"{path.stem}.o", ["-c", str(path)], [path]) for path in sources]
     source = ROOT / "benchmarks" / "loop" / backend
     flags = [f"-I{header.parent}", "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", "-pthread"]
+    if backend == "socket_backend.cc":
+        flags += ["-O3", "-march=native"]  # Its sums are its own.
     link = [str(library), f"-Wl,-rpath,{library.parent}"]
     return _compile(name, [*flags, str(source), *map(str, objects), *link], [source, header])
 
 
-def sccl(prefix: Path | None, ranks: int, tcp: bool) -> Library:
-    """SCCL as installed in `prefix`; without one, as built from this tree."""
+def sccl(prefix: Path | None, ranks: int, tcp: bool, bare: bool) -> Library:
+    """SCCL as installed in `prefix`, or as built from this tree. `bare` puts sockets in its place."""
     if prefix is None:
         prefix = cache_directory() / "sccl"
         progress(f"installing this tree's SCCL in {prefix}")
         _run([ROOT / "bazelw", "run", "//:install", "--", prefix])
     prefix = prefix.resolve()
     header, library = prefix / "include/sccl.h", prefix / "lib/libsccl.so"
-    program = _build_loop("sccl", "sccl_backend.cc", header, library)
+    program = _build_loop(
+        "sccl", "socket_backend.cc" if bare else "sccl_backend.cc", header, library
+    )
     command = str(prefix / "bin/sccl")
     version = _run([command, "--version"]).split()[-1]
     launcher = [command, "run", "--ranks", str(ranks), "--"]
