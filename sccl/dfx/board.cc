@@ -11,6 +11,9 @@ namespace {
 // Many times the control thread's period, so that a loaded machine does not look stopped.
 constexpr absl::Duration kStoppedAfter = absl::Seconds(1);
 
+// A mirror's heartbeat only says whether its rank runs.
+int64_t MirroredHeartbeat(bool stopped) { return stopped ? INT64_MIN / 2 : INT64_MAX; }
+
 }  // namespace
 
 uint64_t RankEntry::submitted() const {
@@ -35,6 +38,14 @@ RankEntry::Note RankEntry::NoteOf(std::string_view text) {
 }
 
 void RankEntry::NoteRefusal(std::string_view reason) { refusal_.Store(NoteOf(reason)); }
+
+void RankEntry::NoteLinkTrouble(int peer, std::string_view text) {
+  const int known = troubled_peer_.load();
+  const bool holds_up = link_trouble_.Load()[0] != 0 && WaitingSince() && waiting_for() == known;
+  if (peer != known && (text.empty() || holds_up)) return;
+  troubled_peer_.store(peer);
+  link_trouble_.Store(NoteOf(text));
+}
 
 void RankEntry::Withdraw(uint64_t number, const absl::Status& cause) {
   withdrawal_.Store(NoteOf(cause.message()));
@@ -88,6 +99,8 @@ RankState RankEntry::ReadOnce(absl::Duration now) const {
     if (InfoOf(transfer.signature.operation).pairwise) state.transfer = transfer;
   }
   state.refusal = refusal_.Load().data();
+  state.link_trouble = link_trouble_.Load().data();
+  state.troubled_peer = troubled_peer_.load();
   return state;
 }
 
@@ -102,18 +115,40 @@ void RankEntry::Mirror(const RankState& state) {
   tail_.store(state.tail);
   submitted_.store(state.submitted);
   pid_.store(state.pid);
-  heartbeat_.store(state.stopped ? INT64_MIN / 2 : INT64_MAX);
+  heartbeat_.store(MirroredHeartbeat(state.stopped));
   NoteRefusal(state.refusal);
   fate_.Store(NoteOf(state.fate));
+  troubled_peer_.store(state.troubled_peer);
+  link_trouble_.Store(NoteOf(state.link_trouble));
   EndWait();
   if (state.waiting) BeginWait(state.waiting_for, Uptime(), state.transfer.value_or(CallRecord()));
   outdated_.store(state.outdated);
   ++mirror_version_;
 }
 
-void RankEntry::MarkOutdated() {
+void RankEntry::MarkOutdated(bool host_answers) {
+  ++mirror_version_;
   EndWait();
+  heartbeat_.store(MirroredHeartbeat(/*stopped=*/host_answers));
   outdated_.store(true);
+  ++mirror_version_;
+}
+
+void RankEntry::NoteProgress(uint64_t head, uint64_t tail, const Signature& last) {
+  tail = std::min(tail, head);
+  if ((head <= this->head() && tail <= this->tail()) || head == UINT64_MAX ||
+      static_cast<size_t>(last.operation) >= kOperations.size()) {
+    return;
+  }
+  ++mirror_version_;
+  if (head > this->head()) {
+    if (head > this->head() + 1) forgotten_.store(head - 1);
+    Start(head, {.signature = last});
+  }
+  Finish(std::max(tail, this->tail()));
+  heartbeat_.store(MirroredHeartbeat(/*stopped=*/false));
+  EndWait();
+  ++mirror_version_;
 }
 
 Board::Board(std::byte* memory, Position position, std::span<const int> sharers)

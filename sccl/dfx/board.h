@@ -72,6 +72,9 @@ class RankEntry {
   int waiting_for() const { return waiting_for_.load(std::memory_order_acquire); }
 
   void NoteRefusal(std::string_view reason);
+  // For one thread at a time. Empty `text` says that the link is sound again. Of several troubled
+  // links, the entry keeps the one on which the rank waits, or else the latest.
+  void NoteLinkTrouble(int peer, std::string_view text);
   // Why this rank gave up on split `number`, for when it cannot reach the others to tell them.
   void Withdraw(uint64_t number, const absl::Status& cause);
   absl::Status Withdrawal(uint64_t number) const;
@@ -81,7 +84,10 @@ class RankEntry {
 
   // For one thread at a time: makes Read give `state`, but for its presence.
   void Mirror(const RankState& state);
-  void MarkOutdated();
+  // For the same thread: the rank does not answer, though its host's kernel may.
+  void MarkOutdated(bool host_answers);
+  // For the same thread: raises the counters. `last` is that of call `head`.
+  void NoteProgress(uint64_t head, uint64_t tail, const Signature& last);
   bool outdated() const { return outdated_.load(); }
 
   // Rung when a message, a credit or a failure arrives for this rank.
@@ -121,6 +127,8 @@ class RankEntry {
   std::atomic<uint32_t> mirror_version_;  // Odd while Mirror writes.
   std::atomic<uint64_t> forgotten_;       // A mirror has no record of calls up to this one.
   Posted<Note> fate_;
+  std::atomic<int32_t> troubled_peer_;
+  Posted<Note> link_trouble_;
   std::atomic<bool> failure_claimed_;
   absl::StatusCode failure_code_;
   std::array<char, 2048> failure_text_;

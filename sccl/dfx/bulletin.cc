@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kMostCalls = 32;
 constexpr size_t kMostTextBytes = 1980;
+constexpr size_t kMostNoteBytes = 255;
 
 // Followed by the calls, then the texts.
 struct Head {
@@ -28,11 +29,13 @@ struct Head {
   uint8_t outdated;
   uint8_t waiting;
   uint8_t failure_code;
-  uint16_t calls;
-  std::array<uint16_t, 3> text_bytes;
+  int32_t troubled_peer;
+  uint32_t calls;
+  std::array<uint16_t, 4> text_bytes;
 };
 static_assert(std::has_unique_object_representations_v<Head>);
-static_assert(sizeof(Head) + kMostCalls * sizeof(CallRecord) + 3 * kMostTextBytes <=
+static_assert(sizeof(Head) + kMostCalls * sizeof(CallRecord) + kMostTextBytes +
+                  3 * kMostNoteBytes <=
               Bulletin::kMostBytes);
 
 bool IsOperation(const CallRecord& record) {
@@ -57,13 +60,16 @@ std::string Bulletin::Encode() const {
             static_cast<uint8_t>(state.outdated),
             static_cast<uint8_t>(state.waiting),
             static_cast<uint8_t>(failure.code()),
-            static_cast<uint16_t>(calls.size()),
+            state.troubled_peer,
+            static_cast<uint32_t>(calls.size()),
             {}};
   std::string bytes(sizeof(head), 0);
   bytes.append(reinterpret_cast<const char*>(calls.data()), calls.size_bytes());
-  const std::array<std::string_view, 3> texts = {failure.message(), state.refusal, state.fate};
+  const std::array<std::string_view, 4> texts = {failure.message(), state.refusal, state.fate,
+                                                 state.link_trouble};
   for (size_t i = 0; i < texts.size(); ++i) {
-    head.text_bytes[i] = static_cast<uint16_t>(std::min(texts[i].size(), kMostTextBytes));
+    head.text_bytes[i] =
+        static_cast<uint16_t>(std::min(texts[i].size(), i == 0 ? kMostTextBytes : kMostNoteBytes));
     bytes.append(texts[i].substr(0, head.text_bytes[i]));
   }
   std::memcpy(bytes.data(), &head, sizeof(head));
@@ -74,13 +80,14 @@ std::optional<Bulletin> Bulletin::Decode(std::string_view bytes, int ranks) {
   Head head{};
   if (bytes.size() < sizeof(head)) return std::nullopt;
   bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&head), sizeof(head)));
-  const auto [failure_bytes, refusal_bytes, fate_bytes] = head.text_bytes;
+  const auto [failure_bytes, refusal_bytes, fate_bytes, trouble_bytes] = head.text_bytes;
   const size_t call_bytes = head.calls * sizeof(CallRecord);
-  if (bytes.size() != call_bytes + failure_bytes + refusal_bytes + fate_bytes ||
-      head.kind > Kind::kReply || head.rank < 0 || head.rank >= ranks ||
-      head.waiting_for < kAnySource || head.waiting_for >= ranks ||
-      head.presence > Presence::kDied || head.calls > std::min<uint64_t>(head.head, kMostCalls) ||
-      head.head == UINT64_MAX || !IsOperation(head.transfer) ||
+  if (bytes.size() != call_bytes + failure_bytes + refusal_bytes + fate_bytes + trouble_bytes ||
+      head.troubled_peer < 0 || head.troubled_peer >= ranks || head.kind > Kind::kReply ||
+      head.rank < 0 || head.rank >= ranks || head.waiting_for < kAnySource ||
+      head.waiting_for >= ranks || head.presence > Presence::kDied ||
+      head.calls > std::min<uint64_t>(head.head, kMostCalls) || head.head == UINT64_MAX ||
+      !IsOperation(head.transfer) ||
       head.failure_code > static_cast<uint8_t>(absl::StatusCode::kUnauthenticated) ||
       (head.kind == Kind::kFailure) != (head.failure_code != 0)) {
     return std::nullopt;
@@ -103,7 +110,9 @@ std::optional<Bulletin> Bulletin::Decode(std::string_view bytes, int ranks) {
   bulletin.failure = {static_cast<absl::StatusCode>(head.failure_code),
                       bytes.substr(0, failure_bytes)};
   state.refusal = bytes.substr(failure_bytes, refusal_bytes);
-  state.fate = bytes.substr(failure_bytes + refusal_bytes);
+  state.fate = bytes.substr(failure_bytes + refusal_bytes, fate_bytes);
+  state.link_trouble = bytes.substr(bytes.size() - trouble_bytes);
+  state.troubled_peer = head.troubled_peer;
   return bulletin;
 }
 

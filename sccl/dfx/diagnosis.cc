@@ -47,6 +47,26 @@ std::string Progress(const RankState& state) {
   return absl::StrCat("after completing ", NameCall(state, state.tail));
 }
 
+bool OnlyWaits(const RankState& state) {
+  return state.waiting && !state.stopped && state.presence == Presence::kPresent;
+}
+
+// Empty unless a link that a wait depends on is in trouble.
+std::string DescribeLinkDown(std::span<const RankState> ranks) {
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    const RankState& state = ranks[rank];
+    if (state.link_trouble.empty()) continue;
+    const RankState& peer = ranks[state.troubled_peer];
+    if (peer.presence != Presence::kPresent) continue;
+    if ((OnlyWaits(state) && (state.waiting_for == state.troubled_peer || peer.outdated)) ||
+        (OnlyWaits(peer) && peer.waiting_for == rank)) {
+      return absl::StrCat("link down between rank ", rank, " and rank ", state.troubled_peer, ": ",
+                          state.link_trouble);
+    }
+  }
+  return "";
+}
+
 // What a rank that holds others up is doing. `needed` is the call that they need, or 0 for a send
 // or receive.
 std::string DescribeCulprit(std::span<const RankState> ranks, int rank, uint64_t needed) {
@@ -54,7 +74,9 @@ std::string DescribeCulprit(std::span<const RankState> ranks, int rank, uint64_t
   if (state.presence != Presence::kPresent) return DescribeDeparture(ranks, rank);
   std::string text = absl::StrCat("rank ", rank);
   if (state.outdated) {
-    absl::StrAppend(&text, " does not answer: it is stopped, or its host is cut off");
+    absl::StrAppend(&text, state.stopped ? " is stopped (its host answers, but it does not)"
+                                         : " does not answer, and its host is silent");
+    if (state.head > 0) absl::StrAppend(&text, ", last heard of ", Progress(state));
   } else if (state.stopped) {
     absl::StrAppend(&text, " is stopped (process ", state.pid, " does not run) ", Progress(state));
     if (state.head > state.tail) absl::StrAppend(&text, "; it completed ", state.tail, " calls");
@@ -70,10 +92,6 @@ std::string DescribeCulprit(std::span<const RankState> ranks, int rank, uint64_t
     absl::StrAppend(&text, " (it had a call refused: ", state.refusal, ")");
   }
   return text;
-}
-
-bool OnlyWaits(const RankState& state) {
-  return state.waiting && !state.stopped && state.presence == Presence::kPresent;
 }
 
 // Follows the waits from `waiter` to a rank that does not wait, or round a cycle.
@@ -180,10 +198,14 @@ std::string DescribePosition(std::span<const RankState> ranks, int rank) {
 
 std::string DescribeStall(std::span<const RankState> ranks, int waiter) {
   const RankState& own = ranks[waiter];
-  if (own.transfer) return absl::StrCat(own.transfer->Describe(), ": ", FollowWaits(ranks, waiter));
+  const std::string link_down = DescribeLinkDown(ranks);
+  if (own.transfer)
+    return absl::StrCat(own.transfer->Describe(), ": ",
+                        link_down.empty() ? FollowWaits(ranks, waiter) : link_down);
 
   // A rank with no call open is finalizing, and waits for the others to complete its last one.
   const uint64_t needed = std::min(own.tail + 1, own.head);
+  if (!link_down.empty()) return absl::StrCat(NameCall(own, needed), ": ", link_down);
   std::vector<std::string> culprits;
   std::vector<std::string> busy;  // Between two waits, perhaps: blamed only if nobody else is.
   for (int rank = 0; rank < std::ssize(ranks); ++rank) {

@@ -40,6 +40,7 @@ struct RankState {
   int pid = 0;
   bool stopped = false;  // Its process lives but does not run.
   // It is on another host and was not heard from just now, so it may have come further than this.
+  // It then counts as stopped if its host still answers.
   bool outdated = false;
   std::string fate;  // How it is known to be gone, if it is on another host.
 
@@ -53,6 +54,10 @@ struct RankState {
   int waiting_for = kAnySource;
   std::optional<CallRecord> transfer;  // The send or receive in which it waits, if it is one.
   std::string refusal;                 // Why its latest refused call was refused.
+
+  // What is wrong with its network link to `troubled_peer`, if anything.
+  std::string link_trouble;
+  int troubled_peer = 0;
 
   // Null if call `number` has not started, or is too old.
   const CallRecord* Find(uint64_t number) const {

@@ -130,7 +130,7 @@ void ControlChannel::AdvanceSurvey(absl::Duration now) {
     if (board_.IsSharer(rank) || !IsPresent(rank) || news_[rank].heard_at >= *survey_began_)
       continue;
     if (now - *survey_began_ < kSurveyLimit) return;
-    board_.entry(rank).MarkOutdated();
+    board_.entry(rank).MarkOutdated(/*host_answers=*/false);
   }
   survey_began_.reset();
   const std::lock_guard lock(mutex_);
