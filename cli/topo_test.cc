@@ -55,6 +55,34 @@ TEST(Topo, RankZeroShowsEveryRankOfALaunchedJob) {
   }
 }
 
+TEST(Topo, ShowsWhatTheCommunicatorDoes) {
+  const Outcome outcome = Shell(
+      "SCCL_TOKEN=topo-test SCCL_IF_IP=127.0.0.1 sccl run --ranks 4 -- sh -c "
+      "'SCCL_HOST_ID=h$((SCCL_RANK / 2)) SCCL_POD_ID=p$((SCCL_RANK / 2)) exec sccl topo --json'");
+  ASSERT_EQ(outcome.exit_status, 0) << outcome.err;
+  Json job = Json::parse(outcome.out)["job"];
+  EXPECT_EQ(job["hosts"], 2);
+  EXPECT_EQ(job["pods"], 2);
+  const Json transports[] = {nullptr, "shm", "tcp", "tcp"};
+  for (int rank = 0; rank < 4; ++rank) {
+    Json& row = job["processes"][rank];
+    EXPECT_EQ(row["host"], "h" + std::to_string(rank / 2));
+    EXPECT_EQ(row["host_number"], rank / 2);
+    EXPECT_EQ(row["pod_number"], rank / 2);
+    EXPECT_EQ(row["transport"], transports[rank]);
+  }
+  EXPECT_THAT(job["processes"][2]["reason"].dump(), HasSubstr("different hosts"));
+}
+
+TEST(Topo, ShowsWhatJoinsTheGpus) {
+  EXPECT_THAT(Shell("export LD_LIBRARY_PATH=$OLDPWD/sccl/topo\n"
+                    "HWLOC_XMLFILE=$LD_LIBRARY_PATH/testdata/six_gpus.xml sccl topo")
+                  .out,
+              AllOf(ContainsRegex("0001:1a:00.0 +nvlink +3 +- +0001:1b:00.0\n"),
+                    ContainsRegex("0001:1d:00.0 +nvswitch +12 +- +0001:1c:00.0\n"),
+                    ContainsRegex("0001:1d:00.0 +pcie-system +- +- +0001:1e:00.0,0001:1f:00.0\n")));
+}
+
 TEST(Topo, NamesBadInput) {
   const std::pair<std::string, std::string> cases[] = {
       {"sed -i s/n2/n1/ ranks.json; sccl topo --rank-table ranks.json", "server_list[1].server_id"},

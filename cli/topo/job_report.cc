@@ -1,7 +1,3 @@
-#include <unistd.h>
-
-#include <array>
-#include <climits>
 #include <memory>
 #include <set>
 #include <utility>
@@ -15,6 +11,7 @@
 #include "sccl/config/host_port.h"
 #include "sccl/config/settings.h"
 #include "sccl/core/status.h"
+#include "sccl/os/process.h"
 #include "sccl/topo/interfaces.h"
 #include "sccl/topo/machine.h"
 #include "sccl/topo/rank_table.h"
@@ -49,12 +46,6 @@ absl::StatusOr<Report> AllGather(scclComm_t comm, int ranks, const Report& own) 
     if (!all.back().is_object()) return absl::InternalError("a rank's report is malformed");
   }
   return all;
-}
-
-std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return name.data();
 }
 
 std::optional<Address> MeetingPlace(const Given& given) {
@@ -92,23 +83,41 @@ absl::StatusOr<Report> OwnRow(const Given& given, InterfaceHints hints) {
   return row;
 }
 
+// Where the communicator has put each rank, and how this rank reaches it.
+absl::StatusOr<Report> Placement(scclComm_t comm, const Job& job) {
+  Report rows = Report::array();
+  for (int rank = 0; rank < job.size; ++rank) {
+    scclPeerInfo_t peer{};
+    SCCL_RETURN_IF_ERROR(Check(scclCommGetPeerInfo(comm, rank, &peer), comm));
+    rows.push_back({{"host", peer.hostName},
+                    {"host_number", peer.host},
+                    {"pod_number", peer.pod},
+                    {"transport", rank != job.rank ? Report(peer.transport) : Report()},
+                    {"reason", rank != job.rank ? Report(peer.reason) : Report()}});
+  }
+  return rows;
+}
+
 absl::StatusOr<Report> RowsOfRunningRanks(const Given& given) {
   scclComm_t comm = nullptr;
   SCCL_RETURN_IF_ERROR(Check(scclCommInitFromEnv(&comm, SCCL_HOST), nullptr));
   const std::unique_ptr<scclComm, scclResult_t (*)(scclComm_t)> owner(comm, scclCommDestroy);
-  const int self = given.job->rank;
-  // A first round tells each rank its place on its host, and where rank 0 is.
+  const Job& job = *given.job;
+  SCCL_ASSIGN_OR_RETURN(const Report placement, Placement(comm, job));
   InterfaceHints hints{.toward = MeetingPlace(given)};
-  SCCL_ASSIGN_OR_RETURN(Report own, OwnRow(given, hints));
-  SCCL_ASSIGN_OR_RETURN(Report rows, AllGather(comm, given.job->size, own));
-  for (int rank = 0; rank < self; ++rank) {
-    if (rows[rank]["host"] == rows[self]["host"]) ++hints.local_index;
+  for (int rank = 0; rank < job.rank; ++rank) {
+    if (placement[rank]["host_number"] == placement[job.rank]["host_number"]) ++hints.local_index;
   }
+  // A first round tells each rank where rank 0 is.
+  SCCL_ASSIGN_OR_RETURN(Report own, OwnRow(given, hints));
+  SCCL_ASSIGN_OR_RETURN(Report rows, AllGather(comm, job.size, own));
   if (const Report& address = rows[0]["address"]; !hints.toward && address.is_string()) {
     hints.toward = Address::Parse(address.get<std::string>());
   }
   SCCL_ASSIGN_OR_RETURN(own, OwnRow(given, hints));
-  return AllGather(comm, given.job->size, own);
+  SCCL_ASSIGN_OR_RETURN(rows, AllGather(comm, job.size, own));
+  for (int rank = 0; rank < job.size; ++rank) rows[rank].update(placement[rank]);
+  return rows;
 }
 
 Report RowsOfTable(const RankTable& table) {
@@ -153,7 +162,8 @@ absl::StatusOr<Given> ReadGiven() {
 absl::StatusOr<std::optional<Report>> ReportJob() {
   SCCL_ASSIGN_OR_RETURN(const Given given, ReadGiven());
   Report running = Report::array();
-  if (given.job && given.job->size > 1) {
+  const bool joined = given.job && given.job->size > 1;
+  if (joined) {
     SCCL_ASSIGN_OR_RETURN(running, RowsOfRunningRanks(given));
     if (given.job->rank != 0) return std::nullopt;
   } else {
@@ -161,11 +171,11 @@ absl::StatusOr<std::optional<Report>> ReportJob() {
     running.push_back(std::move(own));
   }
   const Report listed = given.table ? RowsOfTable(*given.table) : Report::array();
-  const Report& rows = given.table ? listed : running;
+  const Report& rows = given.table && !joined ? listed : running;
   return Report{{"launcher", given.job ? Report(given.job->launcher) : Report()},
                 {"ranks", rows.size()},
-                {"hosts", Distinct(rows, "host")},
-                {"pods", Distinct(rows, "pod")},
+                {"hosts", Distinct(rows, joined ? "host_number" : "host")},
+                {"pods", Distinct(rows, joined ? "pod_number" : "pod")},
                 {"rank_table", listed},
                 {"processes", running}};
 }

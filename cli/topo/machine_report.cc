@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "cli/topo/report.h"
 #include "sccl/core/status.h"
+#include "sccl/topo/gpu_links.h"
 #include "sccl/topo/interfaces.h"
 #include "sccl/topo/machine.h"
 #include "sccl/topo/pci.h"
@@ -34,6 +36,33 @@ Report Devices(PciDevice::Kind kind) {
   return list;
 }
 
+// One row for each GPU and each way in which it reaches others.
+Report GpuLinks() {
+  std::vector<PciDevice> gpus;
+  for (const PciDevice& device : PciDevices::Get().all()) {
+    if (device.kind == PciDevice::Kind::kGpu) gpus.push_back(device);
+  }
+  Report list = Report::array();
+  for (const PciDevice& gpu : gpus) {
+    const size_t first = list.size();
+    std::vector<GpuLink> ways;
+    for (const PciDevice& peer : gpus) {
+      if (&peer == &gpu) continue;
+      const GpuLink link = LinkBetween(gpu, peer, GpuPorts());
+      const size_t way = std::ranges::find(ways, link) - ways.begin();
+      if (way == ways.size()) {
+        ways.push_back(link);
+        list.push_back({{"gpu", gpu.bus_id},
+                        {"link", NameOf(link.kind)},
+                        {"nvlinks", NullIfEmpty(link.nvlinks)},
+                        {"bytes_per_second", NullIfEmpty(link.bytes_per_second)}});
+      }
+      list[first + way]["peers"].push_back(peer.bus_id);
+    }
+  }
+  return list;
+}
+
 }  // namespace
 
 absl::StatusOr<Report> ReportMachine() {
@@ -52,6 +81,7 @@ absl::StatusOr<Report> ReportMachine() {
                 {"numa_nodes", Parts(machine.nodes())},
                 {"last_level_caches", Parts(machine.last_level_caches())},
                 {"gpus", Devices(PciDevice::Kind::kGpu)},
+                {"gpu_links", GpuLinks()},
                 {"nics", Devices(PciDevice::Kind::kNic)},
                 {"interfaces", interfaces}};
 }

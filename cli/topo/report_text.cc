@@ -59,6 +59,7 @@ std::string ReportText(const Report& machine, const Report& job) {
   text += Table("NUMA nodes", machine["numa_nodes"]);
   text += Table("Last-level caches", machine["last_level_caches"]);
   text += Table("GPUs", machine["gpus"]);
+  if (!machine["gpu_links"].empty()) text += Table("GPU links", machine["gpu_links"]);
   text += Table("NICs", machine["nics"]);
   text += Table("Interfaces", machine["interfaces"]);
   absl::StrAppendFormat(&text, "\nJob: ranks %s, hosts %s, pods %s, launcher %s\n",

@@ -20,12 +20,11 @@ using topo_internal::CpusOf;
 std::optional<PciDevice::Kind> KindOf(const hwloc_obj_attr_u::hwloc_pcidev_attr_s& pci) {
   constexpr int kNetwork = 0x02, kDisplay = 0x03, kAccelerator = 0x12;  // Base classes.
   constexpr int kSerialInfiniBand = 0x0c06;
-  constexpr int kAmd = 0x1002, kNvidia = 0x10de;
   const int base = pci.class_id >> 8;
   if (base == kNetwork || pci.class_id == kSerialInfiniBand) return PciDevice::Kind::kNic;
   // Other vendors' displays, such as a server's console, are nothing that SCCL can use.
   if ((base == kDisplay || base == kAccelerator) &&
-      (pci.vendor_id == kAmd || pci.vendor_id == kNvidia)) {
+      (pci.vendor_id == PciDevice::kAmd || pci.vendor_id == PciDevice::kNvidia)) {
     return PciDevice::Kind::kGpu;
   }
   return std::nullopt;
@@ -35,7 +34,7 @@ PciDevice Describe(hwloc_topology* topology, hwloc_obj* object, PciDevice::Kind 
   const auto& pci = object->attr->pcidev;
   PciDevice device{};
   device.kind = kind;
-  device.bus_id = absl::StrFormat("%04x:%02x:%02x.%x", pci.domain, pci.bus, pci.dev, pci.func);
+  device.bus_id = BusId(pci.domain, pci.bus, pci.dev, pci.func);
   device.vendor = pci.vendor_id;
   device.model = pci.device_id;
   for (hwloc_obj* child = object->io_first_child; child != nullptr; child = child->next_sibling) {
@@ -46,10 +45,17 @@ PciDevice Describe(hwloc_topology* topology, hwloc_obj* object, PciDevice::Kind 
   device.cpus = CpusOf(*place);
   hwloc_obj* const package = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_PACKAGE, place);
   device.package_cpus = package != nullptr ? CpusOf(*package) : device.cpus;
+  for (hwloc_obj* above = object->parent; above != place; above = above->parent) {
+    device.bridges.insert(device.bridges.begin(), above->logical_index);
+  }
   return device;
 }
 
 }  // namespace
+
+std::string BusId(unsigned domain, unsigned bus, unsigned device, unsigned function) {
+  return absl::StrFormat("%04x:%02x:%02x.%x", domain, bus, device, function);
+}
 
 const PciDevices& PciDevices::Get() {
   static const PciDevices* const devices = [] {

@@ -15,6 +15,7 @@ namespace sccl {
 
 struct PciDevice {
   enum class Kind { kGpu, kNic };
+  static constexpr uint16_t kAmd = 0x1002, kNvidia = 0x10de;
 
   Kind kind;
   std::string bus_id;  // Such as "0000:3b:00.0".
@@ -24,7 +25,11 @@ struct PciDevice {
   std::optional<int> node;         // Its NUMA node. Empty if it is equally near to several.
   CpuSet cpus;                     // The nearest.
   CpuSet package_cpus;             // Those, and the rest of their package.
+  // The bridges above it, from its host bridge down. Each has a number of its own.
+  std::vector<unsigned> bridges;
 };
+
+std::string BusId(unsigned domain, unsigned bus, unsigned device, unsigned function);
 
 // An immutable value, safe to share between threads.
 class PciDevices {

@@ -58,13 +58,14 @@ PciDevices Server() {
 TEST(PciDevices, ListsGpusAndNicsWithTheirPlaces) {
   const PciDevices server = Server();
   const CpuSet all = {0, 1, 2, 3};
-  EXPECT_THAT(server.all(),
-              ElementsAre(FieldsAre(Kind::kNic, "0000:01:00.1", 0x8086, 0x1521, IsEmpty(),
-                                    std::nullopt, all, all),
-                          FieldsAre(Kind::kNic, "0000:3b:00.0", 0x15b3, 0x101b,
-                                    ElementsAre("ib0", "mlx5_0"), 1, CpuSet{1}, CpuSet{0, 1}),
-                          FieldsAre(Kind::kGpu, "0001:c1:00.0", 0x1002, 0x74a1, IsEmpty(), 3,
-                                    CpuSet{3}, CpuSet{2, 3})));
+  EXPECT_THAT(
+      server.all(),
+      ElementsAre(FieldsAre(Kind::kNic, "0000:01:00.1", 0x8086, 0x1521, IsEmpty(), std::nullopt,
+                            all, all, IsEmpty()),
+                  FieldsAre(Kind::kNic, "0000:3b:00.0", 0x15b3, 0x101b,
+                            ElementsAre("ib0", "mlx5_0"), 1, CpuSet{1}, CpuSet{0, 1}, IsEmpty()),
+                  FieldsAre(Kind::kGpu, "0001:c1:00.0", 0x1002, 0x74a1, IsEmpty(), 3, CpuSet{3},
+                            CpuSet{2, 3}, IsEmpty())));
 }
 
 TEST(PciDevices, DistanceGrowsFromNodeToPackageToMachine) {
