@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "benchmarks/gpu/measure.h"
+#include "benchmarks/gpu/report.h"
+#include "benchmarks/gpu/team.h"
+#include "sccl/core/status.h"
+
+namespace sccl::bench {
+namespace {
+
+// In a child, since a process that has started the GPU runtime cannot fork ranks.
+absl::StatusOr<Device::Census> FindGpus(int timeout_seconds) {
+  SCCL_ASSIGN_OR_RETURN(const auto census, ShareWithChildren<Device::Census>());
+  SCCL_RETURN_IF_ERROR(Team::Run({1, true, timeout_seconds}, [&](Team&) {
+    SCCL_ASSIGN_OR_RETURN(census[0], Device::Find());
+    return absl::OkStatus();
+  }));
+  return census[0];
+}
+
+// The user's own values stand.
+void LetRanksShareGpus() {
+  setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", /*replace=*/0);
+  // Kernels that wait for each other must not land in one hardware queue.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
+  setenv("GPU_MAX_HW_QUEUES", "16", /*replace=*/0);
+}
+
+// Returns whether every variant ran.
+absl::StatusOr<bool> Main(const std::vector<std::string>& arguments) {
+  SCCL_ASSIGN_OR_RETURN(const std::optional<Options> options, ParseOptions(arguments));
+  if (!options) return true;
+  std::vector<Library> libraries = {Library::Sccl()};
+  for (const std::string& path : options->peers) {
+    SCCL_ASSIGN_OR_RETURN(Library library, Library::Load(path));
+    libraries.push_back(std::move(library));
+  }
+  SCCL_ASSIGN_OR_RETURN(const Device::Census gpus, FindGpus(options->timeout_seconds));
+  if (options->list_gpus) {
+    absl::PrintF("%d x %s\n", gpus.count, gpus.model);
+    return true;
+  }
+  const int ranks = options->ranks > 0 ? options->ranks : std::clamp(gpus.count, 2, kMaxRanks);
+  const Experiment experiment{*options, gpus, ranks, std::move(libraries), options->Points(ranks)};
+  if (experiment.shares_gpus()) LetRanksShareGpus();
+
+  if (!options->json) absl::PrintF("%s", HeadingText(experiment));
+  std::vector<Outcome> outcomes;
+  for (const Variant& variant : options->variants) {
+    const Outcome& outcome = outcomes.emplace_back(Measure(experiment, variant));
+    if (!options->json) absl::PrintF("%s", TableText(experiment, outcome));
+    if (outcome.status.ok()) continue;
+    std::fflush(stdout);
+    absl::FPrintF(stderr, "gpu_benchmark: %s: %s\n", variant.name, outcome.status.message());
+  }
+  absl::PrintF("%s", options->json ? JsonText(experiment, outcomes) : SummaryText(outcomes));
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    return absl::UnavailableError("cannot write to standard output");
+  }
+  return std::ranges::all_of(outcomes, [](const Outcome& one) { return one.status.ok(); });
+}
+
+}  // namespace
+}  // namespace sccl::bench
+
+int main(int argc, char** argv) {
+  const absl::StatusOr<bool> complete = sccl::bench::Main({argv + 1, argv + argc});
+  if (complete.ok()) return *complete ? 0 : 1;
+  absl::FPrintF(stderr, "gpu_benchmark: %s\n", complete.status().message());
+  return absl::IsInvalidArgument(complete.status()) ? 2 : 1;
+}
