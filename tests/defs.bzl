@@ -13,6 +13,7 @@ def job_test(name, deps = [], sanitized_args = [], **kwargs):
             "//conditions:default": [],
         }),
         gtest_main = False,
+        visibility = ["//:__pkg__"],  # For the GPU bundle.
         deps = deps + ["//tests/support:job"],
         **kwargs
     )
