@@ -83,7 +83,7 @@ std::optional<Bulletin> Bulletin::Decode(std::string_view bytes, int ranks) {
   const auto [failure_bytes, refusal_bytes, fate_bytes, trouble_bytes] = head.text_bytes;
   const size_t call_bytes = head.calls * sizeof(CallRecord);
   if (bytes.size() != call_bytes + failure_bytes + refusal_bytes + fate_bytes + trouble_bytes ||
-      head.troubled_peer < 0 || head.troubled_peer >= ranks || head.kind > Kind::kReply ||
+      head.troubled_peer < 0 || head.troubled_peer >= ranks || head.kind > Kind::kHearsay ||
       head.rank < 0 || head.rank >= ranks || head.waiting_for < kAnySource ||
       head.waiting_for >= ranks || head.presence > Presence::kDied ||
       head.calls > std::min<uint64_t>(head.head, kMostCalls) || head.head == UINT64_MAX ||

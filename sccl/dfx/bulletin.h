@@ -21,6 +21,9 @@ struct Bulletin {
     // For one rank.
     kInquiry,  // The sender's state, and asks for the receiver's.
     kReply,
+    // These two have only the counters and the last call.
+    kHeartbeat,  // The sender's, for its neighbours.
+    kHearsay,    // For all, of a rank that does not answer. It is `stopped` if its host does.
   };
 
   static constexpr size_t kMostBytes = 8192;

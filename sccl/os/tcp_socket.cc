@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 constexpr int kProbeSeconds = 2;
-constexpr int kSilenceMs = 8000;
+constexpr int kSilenceMs = 6000;
 
 Socket NewSocket(const Address& address) {
   return Socket::Open([&] { return socket(address.family(), SOCK_STREAM | kSocketFlags, 0); });
@@ -123,6 +123,13 @@ Address AddressOf(const Socket& socket) {
   socklen_t length = sizeof(storage);
   getsockname(socket.get(), reinterpret_cast<sockaddr*>(&storage), &length);
   return Address::Of(reinterpret_cast<const sockaddr&>(storage)).value_or(Address());
+}
+
+bool KernelAnswers(const Socket& socket) {
+  tcp_info info{};
+  socklen_t length = sizeof(info);
+  return getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+         info.tcpi_state == TCP_ESTABLISHED && info.tcpi_retransmits == 0 && info.tcpi_probes == 0;
 }
 
 bool IsConnected(const Socket& socket) {

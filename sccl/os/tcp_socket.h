@@ -26,6 +26,9 @@ void TuneIfLocal(const Socket& socket);
 // This end's address.
 Address AddressOf(const Socket& socket);
 
+// Whether the peer's kernel has acknowledged all that was sent more than a moment ago.
+bool KernelAnswers(const Socket& socket);
+
 // Whether the peer's kernel has accepted the connection.
 bool IsConnected(const Socket& socket);
 

@@ -10,16 +10,24 @@ namespace {
 
 using Kind = Bulletin::Kind;
 
+constexpr absl::Duration kBetweenBeats = absl::Milliseconds(250);
+// Long enough for TCP to have repeated what a silent host has not acknowledged.
+constexpr absl::Duration kBeforeHearsay = absl::Milliseconds(500);
 constexpr absl::Duration kSurveyLimit = absl::Milliseconds(750);
 constexpr absl::Duration kSurveyStaysFresh = absl::Milliseconds(100);
 constexpr absl::Duration kBetweenReports = absl::Milliseconds(20);
 constexpr absl::Duration kBetweenInquiries = absl::Milliseconds(250);
 
+Bulletin Brief(Bulletin bulletin) {
+  std::vector<CallRecord>& recent = bulletin.state.recent;
+  if (!recent.empty()) recent.erase(recent.begin(), recent.end() - 1);
+  return bulletin;
+}
+
 }  // namespace
 
-ControlChannel::ControlChannel(Board board, std::function<RemoteLink&(int)> link_to,
-                               std::function<void()> wake)
-    : board_(std::move(board)), link_to_(std::move(link_to)), wake_(std::move(wake)) {
+ControlChannel::ControlChannel(Board board, Carrier& carrier)
+    : board_(std::move(board)), carrier_(carrier) {
   const auto [self, ranks] = board_.position();
   std::set<int> distinct;
   for (int distance = 1; distance < ranks; distance *= 2) {
@@ -36,7 +44,7 @@ void ControlChannel::Inquire(int rank) {
 bool ControlChannel::Survey() {
   const std::lock_guard lock(mutex_);
   if (Uptime() - surveyed_at_ < kSurveyStaysFresh) return true;
-  if (!std::exchange(wants_survey_, true)) wake_();
+  if (!std::exchange(wants_survey_, true)) carrier_.Wake();
   return false;
 }
 
@@ -59,6 +67,8 @@ void ControlChannel::Handle(int from, const Bulletin& bulletin) {
   if (bulletin.kind == Kind::kInquiry)
     Post(from, Report(Kind::kReply, board_.position().rank).Encode());
   if (bulletin.rank == board_.position().rank) return;
+  if (bulletin.kind == Kind::kHeartbeat) return NoteProgress(bulletin.rank, bulletin.state);
+  if (bulletin.kind == Kind::kHearsay) return PassOnHearsay(from, bulletin);
   News& news = news_[bulletin.rank];
   const bool for_all = bulletin.kind == Kind::kState || bulletin.kind == Kind::kSurvey;
   if (bulletin.state.presence != Presence::kPresent) {
@@ -68,6 +78,7 @@ void ControlChannel::Handle(int from, const Bulletin& bulletin) {
   if (for_all && bulletin.version > news.spread_version) {
     news.spread_version = bulletin.version;
     owes_report_ |= bulletin.kind == Kind::kSurvey;
+    if (bulletin.kind == Kind::kSurvey && !asked_at_) asked_at_ = Uptime();
     Spread(bulletin, from);
   }
   if (bulletin.version > news.version) {
@@ -121,16 +132,75 @@ void ControlChannel::Post(int peer, std::string bytes) {
   outbox.push_back(std::move(bytes));
 }
 
+// Only over links that exist, and only with news.
+void ControlChannel::Beat(absl::Duration now) {
+  next_beat_ = now + kBetweenBeats;
+  const RankEntry& own = board_.own();
+  if (std::exchange(beaten_, {own.head(), own.tail()}) == beaten_) return;
+  const std::string bytes = Brief(Report(Kind::kHeartbeat, board_.position().rank)).Encode();
+  for (const int peer : neighbours_) {
+    const auto outbox = outboxes_.find(peer);
+    if (outbox != outboxes_.end() && outbox->second.empty()) outbox->second.push_back(bytes);
+  }
+}
+
+void ControlChannel::NoteProgress(int rank, const RankState& state) {
+  if (board_.IsSharer(rank) || !IsPresent(rank) || state.recent.empty()) return;
+  board_.entry(rank).NoteProgress(state.head, state.tail, state.recent.back().signature);
+}
+
+// Hearsay goes on only while it says more than what went just before, so each piece soon dies out.
+void ControlChannel::PassOnHearsay(int from, const Bulletin& bulletin) {
+  const absl::Duration now = Uptime();
+  const RankState& state = bulletin.state;
+  NoteProgress(bulletin.rank, state);
+  News& news = news_[bulletin.rank];
+  if (state.stopped) news.host_answered_at = now;
+  const std::tuple said(state.head, state.tail, state.stopped);
+  if (now - news.hearsay_at < kBeforeHearsay / 2 && said <= news.hearsay) return;
+  news.hearsay_at = now;
+  news.hearsay = said;
+  Spread(bulletin, from);
+}
+
+void ControlChannel::SpeakForTheSilent(const std::set<int>& partners, absl::Duration since) {
+  std::set<int> known = partners;
+  known.insert(neighbours_.begin(), neighbours_.end());
+  for (const int rank : known) {
+    if (board_.IsSharer(rank) || !IsPresent(rank) || news_[rank].heard_at >= since) continue;
+    const Carrier::Sighting sighting = carrier_.Sight(rank);
+    for (Signature signature : sighting.messages) {
+      // A message has only the low bits of its call's number, which is near this rank's own.
+      const uint64_t head = board_.own().head();
+      const uint64_t number =
+          head + static_cast<int32_t>(signature.sequence - static_cast<uint32_t>(head));
+      signature.sequence = 0;
+      if (static_cast<size_t>(signature.operation) >= kOperations.size()) continue;
+      if (InfoOf(signature.operation).uneven) signature.count = 0;
+      board_.entry(rank).NoteProgress(number, number - 1, signature);
+    }
+    Bulletin hearsay = Brief(Report(Kind::kHearsay, rank));
+    // Only a neighbour was sent the survey, and has had the chance to acknowledge it.
+    hearsay.state.stopped = sighting.host_answers && std::ranges::binary_search(neighbours_, rank);
+    PassOnHearsay(rank, hearsay);
+  }
+}
+
 void ControlChannel::AdvanceSurvey(absl::Duration now) {
   if (!survey_began_) {
     survey_began_ = now;
+    if (!asked_at_) asked_at_ = now;
     ReportToAll(Kind::kSurvey);
   }
   for (int rank = 0; rank < board_.position().size; ++rank) {
     if (board_.IsSharer(rank) || !IsPresent(rank) || news_[rank].heard_at >= *survey_began_)
       continue;
+    // One that was silent a moment ago is not waited for again. If it answers, that still counts.
+    if (board_.entry(rank).outdated() && now - news_[rank].found_silent_at < 2 * kSurveyLimit)
+      continue;
     if (now - *survey_began_ < kSurveyLimit) return;
-    board_.entry(rank).MarkOutdated(/*host_answers=*/false);
+    news_[rank].found_silent_at = now;
+    board_.entry(rank).MarkOutdated(now - news_[rank].host_answered_at < 2 * kSurveyLimit);
   }
   survey_began_.reset();
   const std::lock_guard lock(mutex_);
@@ -160,6 +230,11 @@ void ControlChannel::Attend(const std::set<int>& partners) {
       Spread(Report(Kind::kState, rank), rank);
     }
   }
+  if (now >= next_beat_) Beat(now);
+  if (asked_at_ && now - *asked_at_ >= kBeforeHearsay) {
+    SpeakForTheSilent(partners, *asked_at_);
+    asked_at_.reset();
+  }
   if (wants_survey) AdvanceSurvey(now);
   if (owes_report_ && now >= next_report_) ReportToAll(Kind::kState);
   if (wanted_rank && now >= next_inquiry_) {
@@ -168,8 +243,9 @@ void ControlChannel::Attend(const std::set<int>& partners) {
   }
   for (auto& [peer, outbox] : outboxes_) {
     if (!IsPresent(peer)) outbox.clear();
-    for (; !outbox.empty() && link_to_(peer).CanSend(); outbox.pop_front()) {
-      link_to_(peer).Send({}, std::as_bytes(std::span(outbox.front())), Link::Hold::kCopy);
+    for (; !outbox.empty() && carrier_.ControlLink(peer).CanSend(); outbox.pop_front()) {
+      carrier_.ControlLink(peer).Send({}, std::as_bytes(std::span(outbox.front())),
+                                      Link::Hold::kCopy);
     }
   }
 }
@@ -178,8 +254,9 @@ bool ControlChannel::Settled() {
   return board_.failed() == has_spread_failure_ &&
          std::ranges::all_of(outboxes_, [this](const auto& entry) {
            const auto& [peer, outbox] = entry;
-           return !IsPresent(peer) || know_failure_.contains(peer) ||
-                  (outbox.empty() && link_to_(peer).Delivered());
+           return !IsPresent(peer) || board_.entry(peer).outdated() ||
+                  know_failure_.contains(peer) ||
+                  (outbox.empty() && carrier_.ControlLink(peer).Delivered());
          });
 }
 

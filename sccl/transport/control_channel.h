@@ -1,17 +1,21 @@
 // Carries failures and states between ranks that share no board. A bulletin for all is passed on
 // by each rank to those at distances of 1, 2, 4 and so on either way, so it gets round any few
 // ranks that are dead or stopped, and no rank has more than 2 log n neighbours.
+//
+// Whether a host lives is for its kernel to say, through TCP's own probes. A heartbeat says how far
+// a rank has come, so that its neighbours can speak for it once it has stopped.
 #pragma once
 
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -25,11 +29,27 @@ namespace sccl {
 // The outpost's calls are for any thread, and all others for the network thread.
 class ControlChannel final : public Outpost {
  public:
-  // `link_to` makes a link on first use. `wake` has Attend called soon.
-  ControlChannel(Board board, std::function<RemoteLink&(int peer)> link_to,
-                 std::function<void()> wake);
+  // What the channel needs of the network.
+  class Carrier {
+   public:
+    // What a rank's own connections tell about a peer.
+    struct Sighting {
+      bool host_answers = false;
+      std::vector<Signature> messages;  // The newest of a collective on each.
+    };
 
-  void Alert() override { wake_(); }
+    virtual ~Carrier() = default;
+
+    // Makes it on first use.
+    virtual RemoteLink& ControlLink(int peer) = 0;
+    virtual Sighting Sight(int peer) = 0;
+    // Has Attend called soon. For any thread.
+    virtual void Wake() = 0;
+  };
+
+  ControlChannel(Board board, Carrier& carrier);
+
+  void Alert() override { carrier_.Wake(); }
   void Inquire(int rank) override;
   bool Survey() override;
 
@@ -54,12 +74,15 @@ class ControlChannel final : public Outpost {
   void ReportToAll(Bulletin::Kind kind);
   void Spread(const Bulletin& bulletin, int except);
   void Post(int peer, std::string bytes);
+  void Beat(absl::Duration now);
+  void NoteProgress(int rank, const RankState& state);
+  void PassOnHearsay(int from, const Bulletin& bulletin);
+  void SpeakForTheSilent(const std::set<int>& partners, absl::Duration since);
   void AdvanceSurvey(absl::Duration now);
   bool IsPresent(int rank) const { return board_.entry(rank).presence() == Presence::kPresent; }
 
   const Board board_;
-  const std::function<RemoteLink&(int)> link_to_;
-  const std::function<void()> wake_;
+  Carrier& carrier_;
   std::vector<int> neighbours_;
 
   std::mutex mutex_;  // Guards what the outpost's calls use: the next three.
@@ -71,11 +94,18 @@ class ControlChannel final : public Outpost {
     uint64_t version = 0;
     uint64_t spread_version = 0;
     absl::Duration heard_at;
+    absl::Duration found_silent_at = -absl::InfiniteDuration();
+    absl::Duration host_answered_at = -absl::InfiniteDuration();
+    absl::Duration hearsay_at;                     // When hearsay of it was last passed on,
+    std::tuple<uint64_t, uint64_t, bool> hearsay;  // and what that said.
   };
   std::map<int, News> news_;  // By rank.
   std::map<int, std::deque<std::string>> outboxes_;
   std::optional<absl::Duration> survey_began_;
+  std::optional<absl::Duration> asked_at_;  // When a survey came, whose hearsay is yet to be sent.
   bool owes_report_ = false;
+  absl::Duration next_beat_;
+  std::pair<uint64_t, uint64_t> beaten_;  // The counters in the last heartbeat.
   absl::Duration next_report_;
   absl::Duration next_inquiry_;
   bool has_spread_failure_ = false;

@@ -59,11 +59,7 @@ absl::StatusOr<std::unique_ptr<Network>> Network::Open(Board board, Options opti
 }
 
 Network::Network(Board board, Options options)
-    : board_(std::move(board)),
-      options_(std::move(options)),
-      control_(
-          board_, [this](int peer) -> RemoteLink& { return *RouteTo(kControlLane, peer).link; },
-          WakeNetworkThread) {}
+    : board_(std::move(board)), options_(std::move(options)), control_(board_, *this) {}
 
 Network::~Network() {
   if (door_ && board_.failed()) {
@@ -86,7 +82,7 @@ Key Network::KeyOf(int rank) const {
 
 void Network::WatchNeighbours() {
   for (const int peer : control_.neighbours()) {
-    if (!board_.IsSharer(peer)) RouteTo(kControlLane, peer).link->CanSend();
+    if (!board_.IsSharer(peer)) ControlLink(peer).CanSend();
   }
 }
 
@@ -137,6 +133,7 @@ std::unique_ptr<tcp::Connection> Network::AddConnection(Route& route, size_t cap
           .first_patience = options_.connect_timeout,
           .resumes = is_control ||
                      options_.retry.enabled[LevelBetween(options_.peers[self].seat, peer.seat)],
+          .warns_once = is_control,
           .hold = is_control ? absl::ZeroDuration() : options_.retry.hold,
           .attempts = options_.retry.attempts,
           .interval = options_.retry.interval});
@@ -253,6 +250,7 @@ void Network::Attend(Agenda& agenda) {
 
 void Network::Redial(Route& route, Agenda& agenda) {
   const Presence presence = board_.entry(route.peer).presence();
+  std::string_view trouble;
   for (size_t i = 0; i < route.connections.size(); ++i) {
     tcp::Connection& connection = *route.connections[i];
     const tcp::Connection::Condition before = connection.condition();
@@ -267,6 +265,10 @@ void Network::Redial(Route& route, Agenda& agenda) {
     }
     if (const auto defeat = route.redialers[i].Attend(agenda)) Concede(route, *defeat);
     if (before.needs_socket) connection.Service();
+    if (trouble.empty()) trouble = route.redialers[i].trouble();
+  }
+  if (route.lane != kControlLane && std::exchange(route.trouble, std::string(trouble)) != trouble) {
+    board_.own().NoteLinkTrouble(route.peer, trouble);
   }
 }
 
@@ -287,6 +289,19 @@ void Network::Concede(Route& route, const tcp::Redialer::Defeat& defeat) {
                    : absl::StrCat("has left, has died or is behind a firewall (", defeat.details,
                                   "; SCCL_SOCKET_IFNAME chooses each rank's address)");
   control_.NoteGone(route.peer, state);
+}
+
+Network::Sighting Network::Sight(int peer) {
+  Sighting sighting;
+  for (const Route* route : Routes()) {
+    for (size_t i = 0; route->peer == peer && i < route->connections.size(); ++i) {
+      if (route->lane == kControlLane) sighting.host_answers = route->redialers[i].HostAnswers();
+      if (route->lane != static_cast<int>(Lane::kCollective) || route->companion) continue;
+      if (const auto heard = route->connections[i]->LastHeard())
+        sighting.messages.push_back(*heard);
+    }
+  }
+  return sighting;
 }
 
 bool Network::SettleForExit() {

@@ -29,7 +29,7 @@
 namespace sccl {
 
 // Thread-safe. What becomes of the peers is posted on the board.
-class Network final : private Attendant {
+class Network final : private Attendant, private ControlChannel::Carrier {
  public:
   struct Peer {
     std::vector<Address> addresses;  // Backups last.
@@ -88,6 +88,7 @@ class Network final : private Attendant {
     std::unique_ptr<RemoteLink> link;
     std::vector<tcp::Connection*> connections;
     std::deque<tcp::Redialer> redialers;  // One for each connection.
+    std::string trouble;                  // As last posted on the board.
   };
 
   Network(Board board, Options options);
@@ -104,6 +105,9 @@ class Network final : private Attendant {
   void Redial(Route& route, Agenda& agenda);
   void Concede(Route& route, const tcp::Redialer::Defeat& defeat);
   bool SettleForExit() override;
+  RemoteLink& ControlLink(int peer) override { return *RouteTo(kControlLane, peer).link; }
+  Sighting Sight(int peer) override;
+  void Wake() override { WakeNetworkThread(); }
 
   const Board board_;
   const Options options_;

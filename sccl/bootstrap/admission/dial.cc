@@ -36,7 +36,7 @@ std::optional<absl::StatusOr<Reception>> Dial::Advance() {
   int error = error_ != 0 ? error_ : challenge_.Receive(socket_);
   if (error == 0 && !std::exchange(knocked_, true)) {
     if (challenge_.record().magic != handshake::Challenge::kMagic) {
-      return absl::NotFoundError("another program listens there");
+      return absl::AbortedError("another program listens there");
     }
     knock_.proof = handshake::Prove(secret_, challenge_.record().nonce, knock_);
     if (!handshake::Send(socket_, knock_)) error = ECONNRESET;
@@ -47,7 +47,7 @@ std::optional<absl::StatusOr<Reception>> Dial::Advance() {
 
   const handshake::Answer& answer = answer_.record();
   if (answer.verdict == Verdict::kNoSuchDoor) {
-    return absl::NotFoundError("the process there is not in this communicator");
+    return absl::AbortedError("the process there is not in this communicator");
   }
   if (answer.proof != handshake::Prove(secret_, knock_.nonce, answer)) {
     return absl::PermissionDeniedError("the two ends do not know the same secret");

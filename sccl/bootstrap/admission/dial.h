@@ -28,7 +28,8 @@ class Dial {
   Dial(const Address& address, const Key& key, std::string_view note);
 
   // Empty while the attempt goes on. The errors, whose text does not repeat the address:
-  //   kNotFound          the host answers, but nothing there has this door
+  //   kNotFound          the host answers, and nothing listens there
+  //   kAborted           something listens there that does not have this door
   //   kPermissionDenied  the door has another secret
   //   kOutOfRange        this host has no route to the address
   //   kUnavailable       anything else

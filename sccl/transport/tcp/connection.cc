@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "sccl/os/clock.h"
+#include "sccl/os/tcp_socket.h"
 
 namespace sccl::tcp {
 namespace {
@@ -162,6 +163,16 @@ Connection::Condition Connection::condition() {
   const std::lock_guard lock(mutex_);
   return {wanted_ && !socket_.valid() && !ended_ && !inbox_.farewell(), last_error_,
           inbox_.farewell()};
+}
+
+bool Connection::HostAnswers() {
+  const std::lock_guard lock(mutex_);
+  return KernelAnswers(socket_);
+}
+
+std::optional<Signature> Connection::LastHeard() {
+  const std::lock_guard lock(mutex_);
+  return inbox_.newest();
 }
 
 void Connection::Attach(Socket socket) {

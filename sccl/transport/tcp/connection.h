@@ -53,6 +53,9 @@ class Connection final : public RemoteLink {
   bool Watch(std::vector<pollfd>& watched) override;
 
   Condition condition();
+  bool HostAnswers();
+  // The signature of the newest message to have arrived.
+  std::optional<Signature> LastHeard();
   // Replaces any socket that the link has.
   void Attach(Socket socket);
   // Tells the peer, after all messages, that this end will send and consume no more.

@@ -40,6 +40,10 @@ class Inbox {
   Receipt receipt() const {
     return {static_cast<uint32_t>(received_), static_cast<uint32_t>(consumed_)};
   }
+  std::optional<Signature> newest() const {
+    if (received_ == 0) return std::nullopt;
+    return messages_[(received_ - 1) % kMaxRequests].message.signature;
+  }
   uint64_t received_bytes() const { return received_bytes_; }
   const std::optional<FrameHeader>& farewell() const { return farewell_; }
 

@@ -69,6 +69,7 @@ std::optional<Redialer::Defeat> Redialer::AdvanceDial(Outage& outage, Dial& dial
       &*std::ranges::find(options_.addresses, dial.address()) - options_.addresses.data();
   std::optional<absl::StatusOr<Reception>> result = dial.Advance();
   if (!result && dial.connected()) {
+    trouble_.clear();
     outage.since = now;  // A host is alive while its kernel answers, even if the rank is stopped.
   } else if (!result && now - dial_began_ >= kDialLimit) {
     result = absl::UnavailableError("no answer");
@@ -88,15 +89,22 @@ std::optional<Redialer::Defeat> Redialer::AdvanceDial(Outage& outage, Dial& dial
   return std::nullopt;
 }
 
-std::optional<Redialer::Defeat> Redialer::Judge(Outage& outage, absl::Duration now) const {
+std::optional<Redialer::Defeat> Redialer::Judge(Outage& outage, absl::Duration now) {
   using enum Defeat::Kind;
   if (outage.dials == 0 || outage.dials % options_.addresses.size() != 0) return std::nullopt;
   // An address that has never answered might be refused by a firewall, or by another host.
   if (has_connected_ && absl::IsNotFound(outage.fates[good_address_])) {
     return Defeat{kPeerEnded, Tried(outage)};
   }
-  if (std::ranges::all_of(outage.fates, [](const auto& fate) { return absl::IsNotFound(fate); }))
+  const auto is_absent = [](const absl::Status& fate) {
+    return absl::IsNotFound(fate) || absl::IsAborted(fate);
+  };
+  if (has_connected_ ? is_absent(outage.fates[good_address_])
+                     : std::ranges::all_of(outage.fates, is_absent)) {
     return Defeat{kPeerAbsent, Tried(outage)};
+  }
+  const bool lasts = outage.pause == kLongestPause || now - outage.since >= kDialLimit;
+  if (lasts) trouble_ = Tried(outage);
   if (!has_connected_) {
     const bool no_route = std::ranges::all_of(outage.fates, absl::IsOutOfRange);
     if (now - outage.since < (no_route ? kDialLimit : options_.first_patience)) return std::nullopt;
@@ -110,11 +118,11 @@ std::optional<Redialer::Defeat> Redialer::Judge(Outage& outage, absl::Duration n
                   absl::StrCat(options_.label, " broke (", Describe(outage.cause),
                                ") and stayed down (SCCL_OP_RETRY_PARAMS): ", Tried(outage))};
   }
-  if (outage.pause == kLongestPause || now - outage.since >= kDialLimit) {
-    if (std::exchange(outage.attempts_logged, attempt) != attempt) {
-      SCCL_WARN("%s is down (%s); attempt %d of %d %s", options_.label, Describe(outage.cause),
-                attempt, options_.attempts, Tried(outage));
-    }
+  if (lasts && outage.attempts_logged != attempt &&
+      (outage.attempts_logged == 0 || !options_.warns_once)) {
+    outage.attempts_logged = attempt;
+    SCCL_WARN("%s is down (%s); attempt %d of %d has %s", options_.label, Describe(outage.cause),
+              attempt, options_.attempts, trouble_);
   }
   return std::nullopt;
 }
@@ -134,6 +142,7 @@ std::optional<Redialer::Defeat> Redialer::Connect(Socket socket) {
   const bool was_reported = outage_ && outage_->attempts_logged != 0;
   outage_.reset();
   dial_.reset();
+  trouble_.clear();
   if (cause != 0 && !options_.resumes) {
     return Defeat{Defeat::Kind::kNotResumed,
                   absl::StrCat(options_.label, " broke (", Describe(cause),

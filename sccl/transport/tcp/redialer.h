@@ -26,16 +26,17 @@ class Redialer {
     bool outranks_peer = false;
     absl::Duration first_patience;
     bool resumes = true;
-    absl::Duration hold;  // The pause before a broken link is dialled.
-    int attempts = 1;     // Then it is dialled over and over for this many intervals.
+    bool warns_once = false;  // In an outage; otherwise at each attempt.
+    absl::Duration hold;      // The pause before a broken link is dialled.
+    int attempts = 1;         // Then it is dialled over and over for this many intervals.
     absl::Duration interval;
   };
 
   // Why there will be no socket.
   struct Defeat {
     enum class Kind {
-      kPeerEnded,    // It was there, and its host now says that it is not.
-      kPeerAbsent,   // Its host says that it is not there, and it never was seen.
+      kPeerEnded,    // It was there, and its host now says that its process is not.
+      kPeerAbsent,   // It is not there, but that is no proof that its process has ended.
       kUnreachable,  // Nothing has answered for too long.
       kNotResumed,   // The peer lives, but the link may not resume.
     };
@@ -52,6 +53,11 @@ class Redialer {
   // The peer has dialled.
   std::optional<Defeat> Receive(Visit& visit);
 
+  // Why the link has been down for a while; empty if it has not.
+  const std::string& trouble() const { return trouble_; }
+  // Whether the peer's kernel is known to answer.
+  bool HostAnswers() const { return dial_ ? dial_->connected() : connection_.HostAnswers(); }
+
  private:
   struct Outage {
     int cause = 0;  // 0 for the first connection.
@@ -59,12 +65,12 @@ class Redialer {
     absl::Duration next_dial;
     absl::Duration pause;
     size_t dials = 0;
-    int attempts_logged = 0;
+    int64_t attempts_logged = 0;
     std::vector<absl::Status> fates;  // By address; OK if not yet tried.
   };
 
   std::optional<Defeat> AdvanceDial(Outage& outage, Dial& dial, absl::Duration now);
-  std::optional<Defeat> Judge(Outage& outage, absl::Duration now) const;
+  std::optional<Defeat> Judge(Outage& outage, absl::Duration now);
   std::optional<Defeat> Connect(Socket socket);
   std::string Tried(const Outage& outage) const;
 
@@ -75,6 +81,7 @@ class Redialer {
   absl::Duration dial_began_;
   size_t good_address_ = 0;  // The one that answered last, which is tried first.
   bool has_connected_ = false;
+  std::string trouble_;
 };
 
 }  // namespace sccl::tcp
