@@ -60,16 +60,15 @@ TEST(Cluster, PassesEveryOperation) {
 // The id is made by a rank other than 0, on a host whose first interface leads nowhere.
 TEST(Cluster, MeetsByAUniqueIdOnTheInterfaceThatReachesTheOthers) {
   SKIP_WITHOUT_NETWORK();
-  const std::string path = absl::StrCat(::testing::TempDir(), "/id", getpid());
+  const Shared<scclUniqueId> id;
   ClusterJob{.network = {.hosts = 3, .decoy = true}, .settings = {}, .join = false}.Run(
-      [&path](Rank& self, const Network& /*network*/) {
+      [&id](Rank& self, const Network& /*network*/) {
         unsetenv("SCCL_TOKEN");
         if (self.rank == 2) {
-          ASSERT_SCCL(scclGetUniqueId(&self.id));
-          std::ofstream(path).write(self.id.internal, sizeof(self.id));
+          ASSERT_SCCL(scclGetUniqueId(&*id));
         }
         self.Meet();
-        std::ifstream(path).read(self.id.internal, sizeof(self.id));
+        self.id = *id;
         ASSERT_SCCL(self.Join(&self.comm));
         ExpectAllReduceWorks(self.comm);
         scclComm_t pair = nullptr;
@@ -77,7 +76,6 @@ TEST(Cluster, MeetsByAUniqueIdOnTheInterfaceThatReachesTheOthers) {
         ExpectAllReduceWorks(pair);
         EXPECT_SCCL(scclCommDestroy(pair));
       });
-  unlink(path.c_str());
 }
 
 TEST(Cluster, MeetsByARankTable) {

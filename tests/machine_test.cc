@@ -220,7 +220,7 @@ TEST(Cleanup, JobsKilledAtAnyMomentLeaveNothingBehind) {
     ASSERT_EQ(mount("tmpfs", "/dev/shm", "tmpfs", 0, nullptr), 0);
     std::signal(SIGINT, SIG_DFL);
     std::mt19937 random(1);
-    Rank self{.rank = 0, .size = 4, .id = {}, .settings = {}, .shared = nullptr};
+    Rank self{.rank = 0, .size = 4, .id = {}, .settings = {}, .arrivals = nullptr};
     self.id = NewId();  // Every round meets under the same name.
     for (int round = 0; round <= 50; ++round) {
       std::vector<int> pids;

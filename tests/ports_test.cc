@@ -97,22 +97,20 @@ TEST(Ports, ARangeIsKeptToAndRunningOutQuotesIt) {
 
 TEST(Ports, NoneStaysOpenInAJobOfOneHost) {
   SKIP_WITHOUT_NETWORK();
-  const std::string path = absl::StrCat(::testing::TempDir(), "/local", getpid());
-  OnOneHost({}).Run([&path](Rank& self, const Network& /*network*/) {
+  const Shared<scclUniqueId> id;
+  OnOneHost({}).Run([&id](Rank& self, const Network& /*network*/) {
     if (self.rank == 1) {
-      ASSERT_SCCL(scclGetUniqueId(&self.id));
-      std::ofstream(path).write(self.id.internal, sizeof(self.id));
+      ASSERT_SCCL(scclGetUniqueId(&*id));
       EXPECT_GT(CountListeners(), 0);
     }
     self.Meet();
-    std::ifstream(path).read(self.id.internal, sizeof(self.id));
+    self.id = *id;
     if (self.rank == 1) usleep(100000);  // Long enough for rank 0 to expect it from another host.
     ASSERT_SCCL(self.Join(&self.comm));
     EXPECT_EQ(TransportTo(self.comm, 1 - self.rank), "shm");
     for (int wait = 0; wait < 5000 && CountListeners() != 0; ++wait) usleep(1000);
     EXPECT_EQ(CountListeners(), 0);
   });
-  unlink(path.c_str());
 }
 
 TEST(Addresses, OneRankMayUseIpv4AndTheOtherIpv6) {

@@ -216,7 +216,7 @@ scclResult_t scclCommCreateFromRanks(scclComm_t comm, int nranks, const int* ran
     }
     if (ranks == nullptr) return api::NullArgument("ranks");
     const std::vector list(ranks, ranks + nranks);
-    SCCL_RETURN_IF_ERROR(sccl::CheckRankList(list, most));
+    SCCL_RETURN_IF_ERROR(sccl::CheckRankList("ranks", list, most));
     if (std::ranges::find(list, self) == list.end()) return api::Order{};
     const auto make = [parent, list](sccl::Blueprint child) {
       return sccl::CreateFromRanks(*parent, list, std::move(child));

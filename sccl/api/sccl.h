@@ -170,6 +170,24 @@ scclResult_t scclCommSplit(scclComm_t comm, int color, int key, scclComm_t* newc
 scclResult_t scclCommCreateFromRanks(scclComm_t comm, int nranks, const int* ranks,
                                      scclComm_t* newcomm, const scclConfig_t* config);
 
+#define SCCL_SHRINK_DEFAULT 0
+#define SCCL_SHRINK_ABORT 1 /* First fails `comm` on every rank, which ends the calls on it. */
+/* Not in NCCL. Also drops the ranks that are dead, have left, are stopped or cannot be reached. The
+ * rest agree on who they are, and must be a majority of those not proven dead. */
+#define SCCL_SHRINK_SURVIVORS 0x100
+
+/* Forms a communicator of the ranks of `comm` that are not listed, in their old order. They all
+ * call this, with the same list and flags. `comm` may have failed, and must still be destroyed. It
+ * keeps its own failure as its last error, so ask with a null `comm` why this call failed. */
+scclResult_t scclCommShrink(scclComm_t comm, const int* excludeRanksList, int excludeRanksCount,
+                            scclComm_t* newcomm, const scclConfig_t* config, int shrinkFlags);
+
+/* Forms a communicator of `nranks` in which the ranks of `comm`, which all call this, keep their
+ * numbers. At least one of them passes a fresh id, and the others null. The new ranks pass that id
+ * to scclCommInitRank. */
+scclResult_t scclCommGrow(scclComm_t comm, int nranks, const scclUniqueId* uniqueId,
+                          scclComm_t* newcomm, const scclConfig_t* config);
+
 /* Waits until this rank's calls are complete and its peers have accepted all that it
  * sent. No call may follow but scclCommDestroy. */
 scclResult_t scclCommFinalize(scclComm_t comm);

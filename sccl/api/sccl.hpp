@@ -173,6 +173,16 @@ class Comm {
   Result<Comm> Split(int color, int key, const scclConfig_t* config = nullptr) const {
     return Make([&](scclComm_t* comm) { return scclCommSplit(get(), color, key, comm, config); });
   }
+  Result<Comm> Shrink(int flags = SCCL_SHRINK_SURVIVORS, std::span<const int> excluded = {},
+                      const scclConfig_t* config = nullptr) const {
+    return Make([&](scclComm_t* comm) {
+      return scclCommShrink(get(), excluded.data(), static_cast<int>(excluded.size()), comm, config,
+                            flags);
+    });
+  }
+  Result<Comm> Grow(int size, const scclUniqueId* id, const scclConfig_t* config = nullptr) const {
+    return Make([&](scclComm_t* comm) { return scclCommGrow(get(), size, id, comm, config); });
+  }
   Result<Comm> Subset(std::span<const int> ranks, const scclConfig_t* config = nullptr) const {
     return Make([&](scclComm_t* comm) {
       return scclCommCreateFromRanks(get(), static_cast<int>(ranks.size()), ranks.data(), comm,

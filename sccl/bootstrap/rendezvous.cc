@@ -76,7 +76,10 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::Lead(const absl::StatusOr<Contri
       std::ranges::transform(packet.fds, fds.begin(), &Fd::get);
       const absl::Status sent =
           Send(lines_[to], MakeNotice(rank, absl::StatusCode::kOk, packet.bytes), fds);
-      NoteFailure(absl::IsAborted(sent) ? Vanished(to) : sent);
+      // Others may have the outcome already, so all get it. The next exchange or call tells the
+      // loss.
+      if (absl::IsAborted(sent)) break;
+      NoteFailure(sent);
     }
   }
   if (!failure_.ok()) {
@@ -177,34 +180,39 @@ void Rendezvous::Record(Notice notice, std::vector<Fd> fds, Packets& packets) {
 }
 
 absl::StatusOr<std::vector<Packet>> Rendezvous::Follow(const absl::StatusOr<Contribution>& own) {
-  const auto [self, size] = options_.position;
   if (!met_) {
     if (const absl::Status joined = Join(); !joined.ok()) return failure_.ok() ? joined : failure_;
   }
-  PacketLine& leader = lines_[0];
-  const auto give_up = [&](const absl::Status& cause) {
-    NoteFailure(cause);
-    leader.Send(MakeNotice(self, failure_.code(), std::string(failure_.message())).Encode())
-        .IgnoreError();
-    return failure_;
-  };
-  if (!own.ok()) return give_up(failure_);
+  if (!own.ok()) return GiveUp(failure_);
   // If rank 0 has closed, its verdict is waiting to be read.
-  const absl::Status sent =
-      Send(leader, MakeNotice(self, absl::StatusCode::kOk, own->bytes), own->fds);
-  if (!sent.ok() && !absl::IsAborted(sent)) return give_up(sent);
+  const absl::Status sent = Send(
+      lines_[0], MakeNotice(options_.position.rank, absl::StatusCode::kOk, own->bytes), own->fds);
+  if (!sent.ok() && !absl::IsAborted(sent)) return GiveUp(sent);
+  return AwaitOutcome();
+}
 
+absl::Status Rendezvous::GiveUp(const absl::Status& cause) {
+  NoteFailure(cause);
+  const Notice notice =
+      MakeNotice(options_.position.rank, failure_.code(), std::string(failure_.message()));
+  lines_[0].Send(notice.Encode()).IgnoreError();
+  return failure_;
+}
+
+absl::StatusOr<std::vector<Packet>> Rendezvous::AwaitOutcome() {
+  const auto [self, size] = options_.position;
+  PacketLine& leader = lines_[0];
   std::vector<Packet> all;
   while (std::ssize(all) < size) {
     absl::StatusOr<std::optional<Packet>> packet = leader.Receive();
     if (absl::IsAborted(packet.status())) return Vanished(0);
-    if (!packet.ok()) return give_up(Blame(self, packet.status()));
+    if (!packet.ok()) return GiveUp(Blame(self, packet.status()));
     if (!*packet) {
       const absl::Duration left = deadline_ + kGrace - Uptime();
-      if (left <= absl::ZeroDuration()) return give_up(TimedOut("rank 0 did not answer"));
+      if (left <= absl::ZeroDuration()) return GiveUp(TimedOut("rank 0 did not answer"));
       pollfd watched{leader.socket().get(), POLLIN, 0};
       const absl::Status waited = Wait({&watched, 1}, left);
-      if (!waited.ok()) return give_up(waited);
+      if (!waited.ok()) return GiveUp(waited);
       continue;
     }
     std::optional<Notice> notice = Notice::Decode((*packet)->bytes);
@@ -226,6 +234,14 @@ absl::Status Rendezvous::Join() {
     pause = std::min(pause, kInterruptionPeriod);
     SCCL_RETURN_IF_ERROR(Wait({}, pause));
   }
+}
+
+absl::Status Rendezvous::FindCause(const absl::Status& symptom) {
+  for (const absl::Duration end = Uptime() + kGrace; !Disturbed() && Uptime() < end;) {
+    if (!Wait({}, absl::Milliseconds(1)).ok()) break;
+  }
+  if (!Disturbed()) return Exchange(symptom).status();
+  return options_.position.rank == 0 ? Lead(Contribution()).status() : AwaitOutcome().status();
 }
 
 bool Rendezvous::Disturbed() const {

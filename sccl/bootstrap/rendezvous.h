@@ -46,6 +46,10 @@ class Rendezvous {
   // the meeting's name is free again.
   absl::StatusOr<std::vector<Packet>> Exchange(const absl::StatusOr<Contribution>& own);
 
+  // In place of an exchange after the first, for a rank that has seen a `symptom` of another's
+  // failure. Returns that failure if it comes to light within a moment, and else the symptom.
+  absl::Status FindCause(const absl::Status& symptom);
+
   // Whether the next exchange is already bound to fail.
   bool Disturbed() const;
 
@@ -62,6 +66,8 @@ class Rendezvous {
   void Record(Notice notice, std::vector<Fd> fds, Packets& packets);
 
   absl::StatusOr<std::vector<Packet>> Follow(const absl::StatusOr<Contribution>& own);
+  absl::StatusOr<std::vector<Packet>> AwaitOutcome();
+  absl::Status GiveUp(const absl::Status& cause);
   absl::Status Join();
 
   // Keeps the first failure, and leaves other ranks only a moment more to come and hear of it.

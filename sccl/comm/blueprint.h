@@ -23,6 +23,8 @@ struct Blueprint {
   std::string name;
   bool blocking = true;
   bool is_world = true;
+  // Whether it keeps connections open just to notice deaths. Thousands of splits cannot all do so.
+  bool watches_peers = true;
   int parent_rank = 0;
   bool crowded = false;                        // Whether the parent was.
   std::function<absl::Status()> interruption;  // Polled while waiting; an error ends creation.

@@ -50,8 +50,11 @@ class Creation {
     wiring_.id = members_[0].key;
     const bool together = AreTogether(introductions);
     SCCL_RETURN_IF_ERROR(Locate(together));
+    absl::StatusOr<std::vector<Packet>> attached =
+        together ? std::move(introductions) : MeetSharers();
+    if (absl::IsAborted(attached.status())) return rendezvous_.FindCause(attached.status());
     const absl::StatusOr<std::vector<Packet>> reports =
-        rendezvous_.Exchange(Connect(together ? std::move(introductions) : MeetSharers()));
+        rendezvous_.Exchange(Connect(std::move(attached)));
     if (!reports.ok()) {
       // Other ranks may have heard of success already.
       if (wiring_.segment) {
@@ -61,8 +64,7 @@ class Creation {
       return reports.status();
     }
     if (blueprint_.device == kHostDevice) BuildMesh(*reports);
-    // A job may have thousands of other communicators, which cannot all keep connections open.
-    if (wiring_.network && blueprint_.is_world) wiring_.network->WatchNeighbours();
+    if (wiring_.network && blueprint_.watches_peers) wiring_.network->WatchNeighbours();
     return std::move(wiring_);
   }
 

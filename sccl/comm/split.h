@@ -1,11 +1,11 @@
-// Communicators made from another. They are created by a rendezvous of their own, and so do not
-// disturb calls that the parent has under way.
+// Communicators of some of the ranks of one that works.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -27,6 +27,7 @@ absl::StatusOr<std::shared_ptr<Communicator>> CreateFromRanks(const Communicator
                                                               std::span<const int> ranks,
                                                               Blueprint child);
 
-absl::Status CheckRankList(std::span<const int> ranks, int parent_size);
+// An error calls the list `name`.
+absl::Status CheckRankList(std::string_view name, std::span<const int> ranks, int parent_size);
 
 }  // namespace sccl

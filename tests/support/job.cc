@@ -1,6 +1,5 @@
 #include "tests/support/job.h"
 
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -26,10 +25,6 @@ ABSL_FLAG(int, max_ranks, 9, "Tests that sweep the number of ranks stop here.");
 
 namespace sccl::test {
 
-struct Shared {
-  std::atomic<int> arrivals;
-};
-
 namespace {
 
 void RunRank(const Job& job, Rank rank, const std::function<void(Rank&)>& body) {
@@ -44,15 +39,12 @@ void RunRank(const Job& job, Rank rank, const std::function<void(Rank&)>& body) 
 }  // namespace
 
 scclUniqueId NewId() {
-  void* const page = mmap(nullptr, sizeof(scclUniqueId), PROT_READ | PROT_WRITE,
-                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  const Shared<scclUniqueId> id;
   std::fflush(nullptr);
   const int pid = fork();
-  if (pid == 0) _exit(scclGetUniqueId(static_cast<scclUniqueId*>(page)));
+  if (pid == 0) _exit(scclGetUniqueId(&*id));
   ExpectChildPasses(pid);
-  const scclUniqueId id = *static_cast<scclUniqueId*>(page);
-  munmap(page, sizeof(scclUniqueId));
-  return id;
+  return *id;
 }
 
 scclResult_t Rank::Join(scclComm_t* result, std::vector<std::string> extra, int device) const {
@@ -72,14 +64,13 @@ scclResult_t Rank::Join(scclComm_t* result, std::vector<std::string> extra, int 
 }
 
 void Rank::Meet() const {
-  const int everyone = (shared->arrivals++ / size + 1) * size;
-  while (shared->arrivals < everyone) usleep(200);
+  const int everyone = ((*arrivals)++ / size + 1) * size;
+  while (*arrivals < everyone) usleep(200);
 }
 
 void Job::Run(const std::function<void(Rank&)>& body) const {
-  void* const page =
-      mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  Rank next{0, ranks, NewId(), settings, nullptr, static_cast<Shared*>(page)};
+  const Shared<std::atomic<int>> arrivals;
+  Rank next{0, ranks, NewId(), settings, nullptr, &*arrivals};
   std::fflush(nullptr);
   std::vector<std::thread> threads;
   std::vector<int> pids;
@@ -108,7 +99,6 @@ void Job::Run(const std::function<void(Rank&)>& body) const {
     EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
         << "rank " << rank << ": " << status;
   }
-  munmap(page, sizeof(Shared));
 }
 
 void ExitChild() {

@@ -1,6 +1,9 @@
 // Runs a test's body on several ranks.
 #pragma once
 
+#include <sys/mman.h>
+
+#include <atomic>
 #include <functional>
 #include <string>
 #include <vector>
@@ -38,7 +41,7 @@ struct Rank {
   scclUniqueId id;
   std::vector<std::string> settings;
   scclComm_t comm = nullptr;  // Destroyed after the body, unless the body sets it to null.
-  struct Shared* shared;
+  std::atomic<int>* arrivals;
 };
 
 enum class RanksAs { kProcesses, kThreads };
@@ -56,6 +59,24 @@ struct Job {
   std::vector<int> killed = {};  // The ranks that must end by SIGKILL.
   std::vector<int> hosts = {};   // By rank, if they are to count as being on several,
   std::vector<int> pods = {};    // and by host.
+};
+
+// A zeroed value that processes forked later share.
+template <class T>
+class Shared {
+ public:
+  Shared()
+      : value_(static_cast<T*>(
+            mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {}
+  Shared(const Shared&) = delete;
+  Shared& operator=(const Shared&) = delete;
+  ~Shared() { munmap(value_, sizeof(T)); }
+
+  T& operator*() const { return *value_; }
+  T* operator->() const { return value_; }
+
+ private:
+  T* value_;
 };
 
 // An id for one host. It is made in a process that then ends, so that this one starts no thread and
