@@ -9,9 +9,10 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 root=$work/sccl-gpu
 
+# A build id covers the names of nvcc's temporary files, which hold a process id.
 add() {
   mkdir -p "$root/$1"
-  "$strip" -o "$root/$1/${2##*/}" "$2"
+  "$strip" --remove-section=.note.gnu.build-id -o "$root/$1/${2##*/}" "$2"
 }
 
 while (($# > 0)); do
