@@ -2,12 +2,12 @@
 
 load("//tools:cc.bzl", "sccl_test")
 
-def job_test(name, deps = [], sanitized_args = [], **kwargs):
-    """A test of NAME.cc. `sanitized_args` are flags that shorten it under a sanitizer."""
+def job_test(name, deps = [], more_srcs = [], sanitized_args = [], **kwargs):
+    """A test of NAME.cc and `more_srcs`. `sanitized_args` are flags that shorten it under a sanitizer."""
     sccl_test(
         name = name,
         size = "medium",
-        srcs = [name + ".cc"],
+        srcs = [name + ".cc"] + more_srcs,
         args = select({
             "//tools:is_sanitized": sanitized_args,
             "//conditions:default": [],

@@ -1,154 +1,276 @@
-// The GPU engine. These tests read and write device memory directly, so they run on the stand-in,
-// where the kernel's body runs on CPU threads.
+// What calls on GPU memory offer beyond single collectives.
+
+#include <unistd.h>
 
 #include <deque>
+#include <string>
 #include <vector>
 
-#include "sccl/device/runtime.h"
-#include "tests/support/job.h"
-#include "tests/support/scenario.h"
+#include "tests/support/gpu_job.h"
 
 namespace sccl::test {
 namespace {
 
+using ::testing::Each;
 using ::testing::HasSubstr;
+using Floats = GpuArray<float>;
 
-constexpr Placement kOnGpu{.library_memory = true, .device = 0};
-
-device::Runtime& Runtime() { return **device::GetRuntime(); }
-
-Job GpuJob(int ranks, std::vector<std::string> settings = {}) {
-  return {.ranks = ranks, .as = RanksAs::kThreads, .settings = std::move(settings), .device = 0};
+Job Threads(int ranks, std::vector<std::string> settings = {}) {
+  return {.ranks = ranks, .as = RanksAs::kThreads, .settings = std::move(settings)};
 }
 
-class Stream {
- public:
-  Stream() = default;
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  ~Stream() { Runtime().DestroyStream(stream_).IgnoreError(); }
+scclResult_t Sum(const Floats& from, const Floats& to, scclComm_t comm, const GpuStream& stream) {
+  return scclAllReduce(from.data(), to.data(), to.size(), scclFloat, scclSum, comm, stream.get());
+}
 
-  scclStream_t get() const { return stream_; }
-
-  scclResult_t Finish(scclComm_t comm) const {
-    EXPECT_TRUE(Runtime().Synchronize(0, stream_).ok());
-    scclResult_t error = scclSuccess;
-    EXPECT_SCCL(scclCommGetAsyncError(comm, &error));
-    return error;
-  }
-
- private:
-  device::Stream stream_ = *Runtime().CreateStream(0);
+class OnEngine : public testing::TestWithParam<const char*> {
+ protected:
+  static std::string Setting() { return std::string("SCCL_OP_EXPANSION_MODE=") + GetParam(); }
 };
+using GpuEngine = OnEngine;
+class GpuGraph : public OnEngine {};
 
-TEST(Gpu, GivesTheHostsBits) {
-  for (const int ranks : {1, 2, 3, 8}) {
-    GpuJob(ranks, {"SCCL_BUFFSIZE=1"}).Run([](Rank& self) {
-      const Stream streams[2];
-      uint64_t turn = 0;
-      for (const scclDataType_t type :
-           {scclFloat32, scclFloat64, scclFloat16, scclBfloat16, scclInt32, scclInt64}) {
-        std::deque<Trial> trials;
-        for (const scclRedOp_t op : {scclSum, scclProd, scclMin, scclMax}) {
-          const size_t kBytes[] = {0, 24, 5000, 40008, 150000};
-          ++turn;
-          Placement placement = kOnGpu;
-          placement.in_place = (turn + self.rank) % 3 == 0;
-          placement.output_shift = turn % 4 == 1 ? BytesOf(type) : 0;
-          const Trial& trial =
-              trials.emplace_back(Scenario{.ranks = self.size,
-                                           .type = type,
-                                           .output_type = type,
-                                           .op = op,
-                                           .count = kBytes[turn % 5] / BytesOf(type),
-                                           .algorithm = turn % 7 % 2 == 0 ? "one-shot" : "two-shot",
-                                           .seed = turn},
-                                  placement, self.rank, self.comm);
-          ASSERT_SCCL(trial.Launch(streams[turn / 2 % 2].get()));
-        }
-        for (const Stream& stream : streams) ASSERT_SCCL(stream.Finish(self.comm));
-        for (const Trial& trial : trials) trial.Check();
+INSTANTIATE_TEST_SUITE_P(, GpuEngine, testing::Values("KERNEL", "PROXY", "HOST"),
+                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(, GpuGraph, testing::Values("KERNEL", "PROXY", "COPY"),
+                         [](const auto& test) { return test.param; });
+
+// More messages than one launch takes, to every rank and to itself, beside a collective.
+TEST_P(GpuEngine, SendsAndReceivesInAGroupProgressTogether) {
+  RunOnGpu(Threads(3, {Setting(), "SCCL_GPU_BLOCKS=8"}), [](Rank& self) {
+    const GpuStream stream;
+    const std::vector<size_t> counts = {200001, 0, 1, 7, 1024, 1025, 9000, 3, 3, 3, 3, 30000};
+    std::deque<Floats> sent;
+    std::deque<Floats> received;
+    const Floats total(Ramp(1, self.rank));
+    for (int peer = 0; peer < 3; ++peer) {
+      for (const size_t count : counts) {
+        sent.emplace_back(Ramp(count + 1, self.rank * 10 + peer + static_cast<int>(count)));
+        received.emplace_back(std::vector<float>(count + 1, -1));
       }
-      scclCommInfo_t info{};
-      ASSERT_SCCL(scclCommGetInfo(self.comm, &info));
-      EXPECT_TRUE(info.submitted == 24 && info.head == 24 && info.tail == 24 &&
-                  info.deviceKind != scclDeviceHost);
+    }
+    self.Meet();
+    scclGroupStart();
+    EXPECT_SCCL(Sum(total, total, self.comm, stream));
+    for (size_t i = 0; i < 2 * sent.size(); ++i) {
+      const size_t at = i % sent.size();
+      const auto peer = static_cast<int>(at / counts.size());
+      const size_t count = counts[at % counts.size()];
+      EXPECT_SCCL(
+          i == at ? scclSend(sent[at].data(), count, scclFloat, peer, self.comm, stream.get())
+                  : scclRecv(received[at].data(), count, scclFloat, peer, self.comm, stream.get()));
+    }
+    EXPECT_SCCL(stream.Finish(self.comm, scclGroupEnd()));
+    self.Meet();
+    EXPECT_THAT(total.Read(), Each(3));
+    for (size_t at = 0; at < received.size(); ++at) {
+      const size_t count = counts[at % counts.size()];
+      std::vector<float> expected =
+          Ramp(count, static_cast<int>(at / counts.size() * 10 + count) + self.rank);
+      expected.push_back(-1);
+      EXPECT_TRUE(received[at].Read() == expected) << "message " << at;
+    }
+  });
+}
+
+TEST_P(GpuEngine, CollectivesInAGroupSeeEachOthersResults) {
+  RunOnGpu(Threads(2, {Setting()}), [](Rank& self) {
+    constexpr size_t kCount = 20000;
+    const GpuStream stream;
+    const Floats data(Ramp(kCount, 0));
+    const Floats gathered{std::vector<float>(kCount)};
+    const Floats factor({0});
+    const Floats half({0.25});
+    scclRedOp_t scaled = scclSum;
+    ASSERT_SCCL(
+        scclRedOpCreatePreMulSum(&scaled, factor.data(), scclFloat, scclScalarDevice, self.comm));
+    self.Meet();
+    scclGroupStart();
+    EXPECT_SCCL(Sum(data, data, self.comm, stream));
+    EXPECT_SCCL(scclAllGather(data.data() + self.rank * kCount / 2, gathered.data(), kCount / 2,
+                              scclFloat, self.comm, stream.get()));
+    EXPECT_SCCL(Sum(half, factor, self.comm, stream));
+    EXPECT_SCCL(scclAllReduce(gathered.data(), data.data(), kCount, scclFloat, scaled, self.comm,
+                              stream.get()));
+    EXPECT_SCCL(stream.Finish(self.comm, scclGroupEnd()));
+    self.Meet();
+    std::vector<float> expected = Ramp(kCount, 0);
+    for (float& value : expected) value *= 2;
+    EXPECT_TRUE(data.Read() == expected);
+  });
+}
+
+TEST(Gpu, TheProxyMatchesTagsAndAnySource) {
+  RunOnGpu(Threads(2, {"SCCL_OP_EXPANSION_MODE=PROXY"}), [](Rank& self) {
+    const GpuStream stream;
+    const Floats data(Ramp(2, 5 * (1 - self.rank)));
+    int source = -1;
+    self.Meet();
+    for (int i = 0; i < 2; ++i) {
+      EXPECT_SCCL(self.rank == 0
+                      ? scclSendTagged(data.data() + i, 1, scclFloat, 1, i, self.comm, stream.get())
+                      : scclRecvTagged(data.data() + i, 1, scclFloat, SCCL_ANY_SOURCE, 1 - i,
+                                       &source, self.comm, stream.get()));
+    }
+    EXPECT_SCCL(stream.Finish(self.comm));
+    self.Meet();
+    if (self.rank == 0) return;
+    EXPECT_THAT(data.Read(), testing::ElementsAre(6, 5));
+    EXPECT_EQ(source, 0);
+  });
+}
+
+// Whichever engine the GPUs' peer access allows. The stand-in's third has none.
+TEST(Gpu, OneThreadDrivesRanksOnSeveralGpus) {
+  for (const int most : {2, 8}) {
+    InNewProcess([most] {
+      const int ranks = std::min(most, *Gpus().DeviceCount());
+      std::vector<scclComm_t> comms(ranks);
+      ASSERT_SCCL(scclCommInitAll(comms.data(), ranks, nullptr));
+      if (Gpus().TraitsOf(0)->bus_id.starts_with("stand-in")) {
+        EXPECT_EQ(EngineOf(comms[0]), ranks == 2 ? "KERNEL" : "PROXY");
+      }
+      std::deque<Trial> trials;
+      for (int i = 0; i < 2 * ranks; ++i) {
+        trials.emplace_back(Scenario{.ranks = ranks, .count = 9999},
+                            Placement{.library_memory = true, .device = i % ranks}, i % ranks,
+                            comms[i % ranks]);
+      }
+      for (int rank = 0; rank < ranks; ++rank) EXPECT_SCCL(trials[rank].Launch(nullptr));
+      scclGroupStart();
+      for (int rank = 0; rank < ranks; ++rank) {
+        scclCall_t call = trials[ranks + rank].call();
+        call.engine = scclEngineHost;
+        EXPECT_SCCL(scclLaunch(&call, comms[rank], nullptr));
+      }
+      EXPECT_SCCL(scclGroupEnd());
+      for (scclComm_t comm : comms) EXPECT_SCCL(scclCommDestroy(comm));
+      for (const Trial& trial : trials) trial.Check();
     });
   }
 }
 
-TEST(Gpu, OneThreadDrivesRanksOnSeveralDevices) {
-  scclComm_t comms[2];
-  ASSERT_SCCL(scclCommInitAll(comms, 2, nullptr));
-  std::deque<Trial> trials;
-  for (int rank = 0; rank < 2; ++rank) {
-    trials.emplace_back(Scenario{.ranks = 2, .count = 9999},
-                        Placement{.library_memory = true, .device = rank}, rank, comms[rank]);
-    ASSERT_SCCL(trials.back().Launch(nullptr));
+// The root's call can end before its peer's has begun only if it has copied its input.
+TEST(Gpu, PeersReadARegisteredBufferInPlace) {
+  RunOnGpu(Threads(2), [](Rank& self) {
+    const GpuStream stream;
+    const Floats data(Ramp(20000, self.rank));
+    for (const bool registered : {false, true}) {
+      void* handle = nullptr;
+      if (registered) {
+        ASSERT_SCCL(scclCommRegister(self.comm, data.data(), data.size() * sizeof(float), &handle));
+      }
+      self.Meet();
+      if (self.rank == 1) self.Meet();
+      EXPECT_SCCL(scclBcast(data.data(), data.size(), scclFloat, 0, self.comm, stream.get()));
+      if (self.rank == 0) {
+        registered ? static_cast<void>(usleep(100000)) : stream.Wait();
+        scclCommInfo_t info{};
+        EXPECT_SCCL(scclCommGetInfo(self.comm, &info));
+        EXPECT_EQ(info.tail, 1);
+        self.Meet();
+      }
+      EXPECT_SCCL(stream.Finish(self.comm));
+      self.Meet();
+      EXPECT_TRUE(data.Read() == Ramp(20000, 0));
+      data.Write(Ramp(20000, self.rank));
+    }
+  });
+}
+
+TEST(Gpu, AGroupIsOneLaunchUnlessASettingSaysOtherwise) {
+  for (const bool batched : {true, false}) {
+    RunOnGpu(Threads(1, {batched ? "SCCL_GPU_BATCH_LAUNCH=on" : "SCCL_GPU_BATCH_LAUNCH=off"}),
+             [batched](Rank& self) {
+               const GpuStream stream;
+               const Floats data(Ramp(8, 0));
+               const device::Graph graph = stream.Capture([&] {
+                 scclGroupStart();
+                 for (int i = 0; i < 5; ++i) EXPECT_SCCL(Sum(data, data, self.comm, stream));
+                 EXPECT_SCCL(scclGroupEnd());
+               });
+               EXPECT_EQ(graph.nodes, batched ? 1 : 5);
+               EXPECT_OK(Gpus().DestroyGraph(graph));
+             });
   }
-  for (scclComm_t comm : comms) EXPECT_SCCL(scclCommDestroy(comm));
-  for (const Trial& trial : trials) trial.Check();
 }
 
-TEST(Gpu, AMismatchEndsEveryKernelAndNamesTheRank) {
-  GpuJob(3).Run([](Rank& self) {
-    const Stream stream;
-    const Trial trial({.ranks = 3, .count = self.rank == 1 ? size_t{50000} : 8}, kOnGpu, self.rank,
-                      self.comm);
+TEST_P(GpuGraph, ReplaysMatchEagerCallsAndOutliveTheCommunicator) {
+  RunOnGpu(Threads(2, {Setting()}), [](Rank& self) {
+    constexpr size_t kCount = 1024;
+    const GpuStream stream;
+    const Floats input(Ramp(kCount, 0));
+    const Floats sum(Ramp(kCount, 0));
+    const Floats eager(Ramp(2 * kCount, 0));
+    const Floats replayed(Ramp(2 * kCount, 1));
+    const auto calls = [&](const Floats& output) {
+      EXPECT_SCCL(Sum(input, sum, self.comm, stream));
+      EXPECT_SCCL(
+          scclAllGather(sum.data(), output.data(), kCount, scclFloat, self.comm, stream.get()));
+    };
     self.Meet();
-    const scclResult_t launched = trial.Launch(stream.get());
-    EXPECT_SCCL_ERROR(launched != scclSuccess ? launched : stream.Finish(self.comm),
-                      scclInvalidUsage, self.comm,
-                      HasSubstr("the count of call 1: rank 1 called AllReduce(count=50000,"));
-  });
-}
-
-TEST(Gpu, ASkippedCallTimesOut) {
-  GpuJob(2, {"SCCL_EXEC_TIMEOUT=0.5"}).Run([](Rank& self) {
-    const Stream stream;
-    const Trial trial({.ranks = 2, .count = 8}, kOnGpu, self.rank, self.comm);
-    if (self.rank == 0) {
-      EXPECT_SCCL(trial.Launch(stream.get()));
-      EXPECT_SCCL_ERROR(stream.Finish(self.comm), scclTimeout, self.comm,
-                        HasSubstr("rank 1 never made this call"));
+    const device::Graph graph = stream.Capture([&] { calls(replayed); });
+    for (int replay = 0; replay < 100; ++replay) {
+      input.Write(Ramp(kCount, replay + self.rank));
+      self.Meet();
+      EXPECT_OK(Gpus().Replay(0, graph, stream.get()));
+      if (replay % 10 == 0) calls(eager);
+      EXPECT_SCCL(stream.Finish(self.comm));
+      self.Meet();
+      const std::vector<float> result = replayed.Read();
+      EXPECT_EQ(result.back(), 2 * (replay + kCount - 1) + 1);
+      EXPECT_TRUE(replay % 10 != 0 || result == eager.Read());
     }
+    scclCommInfo_t info{};
+    EXPECT_SCCL(scclCommGetInfo(self.comm, &info));
+    EXPECT_EQ(info.tail, 220);
+    EXPECT_SCCL(scclCommDestroy(std::exchange(self.comm, nullptr)));
     self.Meet();
-    EXPECT_EQ(trial.Launch(stream.get()), scclTimeout);
+    EXPECT_OK(Gpus().Replay(0, graph, stream.get()));
+    stream.Wait();
+    if (std::string_view(GetParam()) != "PROXY") {
+      EXPECT_THAT(replayed.Read(), Each(testing::IsNan()));
+    }
+    EXPECT_OK(Gpus().DestroyGraph(graph));
   });
 }
 
-TEST(Gpu, AbortReleasesAWaitingKernel) {
-  GpuJob(2).Run([](Rank& self) {
-    const Stream stream;
-    const Trial trial({.ranks = 2, .count = 8}, kOnGpu, self.rank, self.comm);
-    if (self.rank == 0) {
-      EXPECT_SCCL(trial.Launch(stream.get()));
+// Copies play the producing kernel: each tile's data, then its arrivals, last tile first.
+TEST(Gpu, FusedTilesWaitForTheirProducer) {
+  RunOnGpu(Threads(2), [](Rank& self) {
+    constexpr int kTiles = 10;
+    constexpr size_t kTile = 3000;
+    const GpuStream stream;
+    const GpuStream producer;
+    const Floats data{std::vector<float>(kTiles * kTile)};
+    const Floats source(Ramp(kTiles * kTile, 0));
+    const GpuArray<uint64_t> counters{std::vector<uint64_t>(kTiles)};
+    const GpuArray<uint64_t> three({3});
+    scclCall_t call = SCCL_CALL_INITIALIZER;
+    call.sendbuff = call.recvbuff = data.data();
+    call.count = data.size();
+    scclPlan_t plan = nullptr;
+    ASSERT_SCCL(scclPlanCreate(&plan, &call, nullptr, 0, self.comm));
+    std::vector<float> expected = Ramp(data.size(), 0);
+    for (float& value : expected) value *= 2;
+    for (int launch = 0; launch < 2; ++launch) {
+      self.Meet();
+      EXPECT_SCCL(scclPlanLaunchFused(plan, kTiles, counters.data(), 3, stream.get()));
+      usleep(20000);
+      for (int tile = kTiles - 1; tile >= 0; --tile) {
+        EXPECT_OK(Gpus().QueueCopy(0, producer.get(), data.data() + tile * kTile,
+                                   source.data() + tile * kTile, kTile * sizeof(float)));
+        EXPECT_OK(Gpus().QueueCopy(0, producer.get(), counters.data() + tile, three.data(), 8));
+      }
+      EXPECT_SCCL(stream.Finish(self.comm));
+      self.Meet();
+      EXPECT_TRUE(data.Read() == expected);
+      EXPECT_THAT(counters.Read(), Each(0));
     }
-    self.Meet();
-    if (self.rank == 1) {
-      EXPECT_SCCL(scclCommAbort(std::exchange(self.comm, nullptr)));
-    } else {
-      EXPECT_SCCL_ERROR(stream.Finish(self.comm), scclRemoteError, self.comm,
-                        HasSubstr("rank 1 aborted"));
-    }
-  });
-}
-
-TEST(Gpu, RefusesWhatItCannotRun) {
-  GpuJob(1).Run([](Rank& self) {
-    float on_host = 0;
-    EXPECT_SCCL_ERROR(scclAllReduce(&on_host, &on_host, 1, scclFloat, scclSum, self.comm, nullptr),
-                      scclInvalidArgument, self.comm,
-                      HasSubstr("expected memory that GPU 0 can access"));
-    EXPECT_SCCL_ERROR(scclBarrier(self.comm, nullptr), scclInvalidArgument, self.comm,
-                      HasSubstr("on GPUs, expected AllReduce"));
-    scclComm_t comm = nullptr;
-    EXPECT_SCCL_ERROR(self.Join(&comm, {}, 2), scclInvalidArgument, nullptr,
-                      HasSubstr("device is 2"));
-  });
-  Job{.join = false}.Run([](Rank& self) {
-    EXPECT_SCCL_ERROR(self.Join(&self.comm, {}, 0), scclInvalidUsage, nullptr,
-                      HasSubstr("must be in one process"));
+    EXPECT_SCCL_ERROR(
+        scclPlanLaunchFused(plan, 1, reinterpret_cast<uint64_t*>(expected.data()), 1, stream.get()),
+        scclInvalidArgument, self.comm, HasSubstr("counters is 0x"));
+    EXPECT_SCCL(scclPlanDestroy(plan));
   });
 }
 

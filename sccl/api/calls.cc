@@ -14,18 +14,20 @@ namespace sccl::api {
 namespace {
 
 [[gnu::noinline]] absl::Status PerformAsRequest(const Call& call, scclComm_t handle,
-                                                scclStream_t stream) {
-  return Dispatch(handle, stream,
-                  [&](Request& request) { return handle->communicator().Prepare(call, request); });
+                                                scclStream_t stream, Expansion engine) {
+  return Dispatch(handle, stream, [&](Request& request) {
+    return handle->communicator().Prepare(call, request, engine);
+  });
 }
 
 // The caller must be using `handle`.
-[[gnu::flatten]] absl::Status Perform(const Call& call, scclComm_t handle, scclStream_t stream) {
+[[gnu::flatten]] absl::Status Perform(const Call& call, scclComm_t handle, scclStream_t stream,
+                                      Expansion engine = Expansion::kAuto) {
   Communicator& communicator = handle->communicator();
   if (stream == nullptr && !InGroup() && communicator.runs_directly()) [[likely]] {
     return communicator.Run(call);
   }
-  return PerformAsRequest(call, handle, stream);
+  return PerformAsRequest(call, handle, stream, engine);
 }
 
 scclResult_t Launch(const scclCall_t* descriptor, scclComm_t handle, scclStream_t stream) {
@@ -39,7 +41,7 @@ scclResult_t Launch(const scclCall_t* descriptor, scclComm_t handle, scclStream_
         named ? absl::StrCat("sccl", kOperations[descriptor->operation].name) : "scclLaunch",
         handle, status);
   }
-  status = Perform(call, handle, stream);
+  status = Perform(call, handle, stream, EngineOf(*descriptor));
   return status.ok() ? scclSuccess : ReportCallError(call.Describe(), handle, status);
 }
 

@@ -71,9 +71,10 @@ scclResult_t scclCallGetResources(const scclCall_t* call, scclComm_t comm, int* 
     if (scratchBytes == nullptr) return api::NullArgument("scratchBytes");
     sccl::Call translated;
     SCCL_RETURN_IF_ERROR(api::TranslateCollective(call, *comm, translated));
-    SCCL_ASSIGN_OR_RETURN(const auto prepared, comm->communicator().PrepareShape(translated));
-    *extraQueues = 0;  // Both engines run a whole call on the caller's own stream.
-    *scratchBytes = prepared->plan.scratch_bytes;
+    SCCL_ASSIGN_OR_RETURN(const auto prepared,
+                          comm->communicator().PrepareShape(translated, api::EngineOf(*call)));
+    *extraQueues = 0;  // All engines run a whole call on the caller's own stream.
+    *scratchBytes = comm->communicator().on_host() ? prepared->plan.scratch_bytes : 0;
     return absl::OkStatus();
   }());
 }
@@ -85,7 +86,8 @@ scclResult_t scclCallGetAlgorithm(const scclCall_t* call, scclComm_t comm, const
     if (algorithm == nullptr) return api::NullArgument("algorithm");
     sccl::Call translated;
     SCCL_RETURN_IF_ERROR(api::TranslateCollective(call, *comm, translated));
-    SCCL_ASSIGN_OR_RETURN(const auto prepared, comm->communicator().PrepareShape(translated));
+    SCCL_ASSIGN_OR_RETURN(const auto prepared,
+                          comm->communicator().PrepareShape(translated, api::EngineOf(*call)));
     *algorithm = api::KeepText<scclCall_t>(prepared->itinerary.algorithm);
     return absl::OkStatus();
   }());
@@ -101,9 +103,9 @@ scclResult_t scclPlanCreate(scclPlan_t* plan, const scclCall_t* call, void* scra
     sccl::Call translated;
     SCCL_RETURN_IF_ERROR(api::TranslateCollective(call, *comm, translated));
     sccl::Request request;
-    SCCL_RETURN_IF_ERROR(comm->communicator().Prepare(translated, request));
-    request.scratch = static_cast<std::byte*>(scratch);
-    if (scratch != nullptr) SCCL_RETURN_IF_ERROR(api::CheckScratch(request, scratchBytes));
+    SCCL_RETURN_IF_ERROR(comm->communicator().Prepare(translated, request, api::EngineOf(*call)));
+    if (comm->communicator().on_host()) request.scratch = static_cast<std::byte*>(scratch);
+    if (request.scratch != nullptr) SCCL_RETURN_IF_ERROR(api::CheckScratch(request, scratchBytes));
     *plan = new scclPlan{comm, comm->life(), std::move(request), {}, {}};
     return absl::OkStatus();
   }());
@@ -131,6 +133,18 @@ scclResult_t scclPlanLaunchTiled(scclPlan_t plan, int ntiles, scclStream_t strea
     const std::lock_guard lock(plan->tiles_mutex);
     plan->tiles = std::move(tiles);
     return absl::OkStatus();
+  });
+}
+
+scclResult_t scclPlanLaunchFused(scclPlan_t plan, int ntiles, uint64_t* counters, int arrivals,
+                                 scclStream_t stream) {
+  return api::LaunchPlan(__func__, plan, [&] {
+    if (api::InGroup()) return absl::FailedPreconditionError("tiles cannot be part of a group");
+    if (counters == nullptr) return api::NullArgument("counters");
+    if (arrivals < 1) return api::BadArgument("arrivals", arrivals, "1 or more");
+    plan->request.stream = stream;
+    return sccl::Tiles::LaunchFused(plan->request, ntiles,
+                                    {counters, static_cast<uint32_t>(arrivals)});
   });
 }
 

@@ -32,33 +32,37 @@ scclCommInfo_t InfoOf(const Communicator& communicator) {
   const Blueprint& blueprint = communicator.blueprint();
   scclDeviceKind_t kind = scclDeviceHost;
   if (gpu::Engine* const gpu = communicator.wiring().gpu.get()) {
-    gpu->PostProgress();
+    gpu->watcher().PostProgress();
     kind = gpu->vendor() == device::Vendor::kAmd ? scclDeviceAmd : scclDeviceNvidia;
   }
   const RankEntry& entry = communicator.board().own();
   const uint64_t tail = entry.tail();
   const uint64_t head = entry.head();
-  return {blueprint.name.c_str(),
-          blueprint.parent_rank,
-          blueprint.is_world ? 1 : 0,
-          kind,
-          /*deviceDriven=*/0,
-          entry.submitted(),
-          head,
-          tail};
+  return {
+      blueprint.name.c_str(),
+      blueprint.parent_rank,
+      blueprint.is_world ? 1 : 0,
+      kind,
+      /*deviceDriven=*/!communicator.on_host() && communicator.wiring().gpu->runs_kernels() ? 1 : 0,
+      entry.submitted(),
+      head,
+      tail};
 }
 
 scclPeerInfo_t InfoOfPeer(const Communicator& communicator, int peer) {
   struct Reason;
   const Wiring& wiring = communicator.wiring();
-  const char* transport = wiring.gpu ? "gpu" : "shm";
+  const Expansion engine = wiring.gpu ? wiring.gpu->choice().engine : Expansion::kHost;
+  const char* transport =
+      engine == Expansion::kKernel || engine == Expansion::kCopy ? "gpu" : "shm";
   if (!communicator.board().IsSharer(peer))
     transport = wiring.network->options().fabric ? "fabric" : "tcp";
   const Geography& geography = wiring.geography;
   return {geography.seats[peer].host, geography.seats[peer].pod,
           KeepText<scclPeerInfo_t>(geography.host_names[peer]), transport,
           KeepText<Reason>(
-              geography.Explain(communicator.position().rank, peer, communicator.settings()))};
+              geography.Explain(communicator.position().rank, peer, communicator.settings()) +
+              (wiring.gpu ? "; the engine is " + wiring.gpu->choice().reason : ""))};
 }
 
 absl::StatusOr<Settings> SettingsOf(scclComm_t comm) {

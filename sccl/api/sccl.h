@@ -347,7 +347,11 @@ typedef SCCL_ENUM{
     scclOpBarrier = 12,   scclOpSend = 13,         scclOpRecv = 14,
 } scclOperation_t;
 
-typedef SCCL_ENUM{scclEngineAuto = 0, scclEngineHost = 1, scclEngineKernel = 2} scclEngine_t;
+/* A host communicator has the host engine alone. docs/gpu.md describes those of a GPU's. */
+typedef SCCL_ENUM{
+    scclEngineAuto = 0,  scclEngineHost = 1, scclEngineKernel = 2,
+    scclEngineProxy = 3, scclEngineCopy = 4,
+} scclEngine_t;
 
 #define SCCL_SAME_COUNT SIZE_MAX
 
@@ -414,6 +418,13 @@ scclResult_t scclPlanLaunchTiled(scclPlan_t plan, int ntiles, scclStream_t strea
 
 /* Marks a tile of the newest tiled launch. From any thread, in any order, once each. */
 scclResult_t scclPlanMarkReady(scclPlan_t plan, int tile);
+
+/* As scclPlanLaunchTiled, on a GPU communicator, for tiles that a kernel on another stream
+ * produces. `counters` are `ntiles` zeroed words of GPU memory. Tile t travels once scclTileArrive,
+ * from sccl_device.h, has been called `arrivals` times for it. The launch leaves the counters
+ * zeroed. */
+scclResult_t scclPlanLaunchFused(scclPlan_t plan, int ntiles, uint64_t* counters, int arrivals,
+                                 scclStream_t stream);
 
 /* Launches already made still complete. */
 scclResult_t scclPlanDestroy(scclPlan_t plan);

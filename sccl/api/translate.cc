@@ -149,12 +149,13 @@ absl::Status TranslateExtras(const scclCall_t& from, scclComm& handle, Call& cal
 }
 
 absl::Status CheckEngine(scclEngine_t engine, bool on_host) {
-  if (engine == scclEngineAuto || engine == (on_host ? scclEngineHost : scclEngineKernel)) {
+  if (engine == scclEngineAuto || engine == scclEngineHost ||
+      (!on_host && engine >= scclEngineAuto && engine <= scclEngineCopy)) {
     return absl::OkStatus();
   }
-  return BadArgument("engine", static_cast<int>(engine),
-                     on_host ? "scclEngineAuto or scclEngineHost on a host communicator"
-                             : "scclEngineAuto or scclEngineKernel on a GPU communicator");
+  return BadArgument(
+      "engine", static_cast<int>(engine),
+      on_host ? "scclEngineAuto or scclEngineHost on a host communicator" : "an scclEngine_t");
 }
 
 }  // namespace

@@ -18,6 +18,13 @@ absl::Status CheckType(std::string_view name, scclDataType_t type);
 // into it until the next translation.
 absl::Status Translate(const scclCall_t* from, scclComm& handle, Call& call);
 
+// What a descriptor that has been translated asks for.
+inline Expansion EngineOf(const scclCall_t& from) {
+  using enum Expansion;
+  constexpr Expansion kByNumber[] = {kAuto, kHost, kKernel, kProxy, kCopy};
+  return kByNumber[from.engine];
+}
+
 // As Translate, for the arguments that NCCL's functions have. False, with no verdict, unless they
 // name a type and one of NCCL's own operators. An operation that lacks `op` or `root` passes 0.
 inline bool TranslatePlain(Operation operation, const void* input, void* output, size_t count,

@@ -29,27 +29,57 @@ Communicator::Communicator(Blueprint blueprint, Wiring wiring)
               wiring_.mesh.get(),
               settings().plan_cache,
               settings().determinism == Determinism::kFalse}) {
-  if (on_host()) {
-    collectives_.emplace(*wiring_.mesh);
-    messenger_.emplace(*wiring_.mesh);
-  }
+  collectives_.emplace(*wiring_.mesh);
+  messenger_.emplace(*wiring_.mesh);
+  if (on_host()) return;
+  kernel_plans_ = std::make_unique<PlanCache>(PlanCache::Options{
+      position().rank,
+      {Cluster(wiring_.geography.seats), {.within_hosts = Medium::kGpuMemory}, settings()},
+      /*mesh=*/nullptr,
+      settings().plan_cache});
 }
 
-Communicator::~Communicator() { board_.MarkGone(position().rank, Presence::kLeft); }
+Communicator::~Communicator() {
+  if (!on_host()) wiring_.gpu->Close();
+  board_.MarkGone(position().rank, Presence::kLeft);
+}
 
-absl::Status Communicator::Prepare(const Call& call, Request& request) {
+PlanCache& Communicator::PlansFor(Expansion engine) {
+  return engine == Expansion::kKernel || engine == Expansion::kCopy ? *kernel_plans_ : plans_;
+}
+
+absl::StatusOr<std::shared_ptr<const Prepared>> Communicator::PrepareShape(const Call& call,
+                                                                           Expansion engine) {
+  if (on_host()) return plans_.Share(call);
+  SCCL_ASSIGN_OR_RETURN(engine, wiring_.gpu->Resolve(call, engine));
+  return PlansFor(engine).Share(call);
+}
+
+absl::Status Communicator::Prepare(const Call& call, Request& request, Expansion engine) {
   request.communicator = this;
   request.call = call;
+  if (!on_host()) SCCL_RETURN_IF_ERROR(ChooseEngine(request, engine));
   if (call.info().pairwise) {
     SCCL_RETURN_IF_ERROR(CheckTransfer(call, position()));
   } else {
-    SCCL_ASSIGN_OR_RETURN(request.prepared, plans_.Share(call));
+    SCCL_ASSIGN_OR_RETURN(request.prepared, PlansFor(request.engine).Share(request.call));
     SCCL_RETURN_IF_ERROR(request.prepared->footprint.CheckBuffers(call, position()));
   }
-  if (!on_host()) SCCL_RETURN_IF_ERROR(wiring_.gpu->Admit(call));
+  if (!on_host()) SCCL_RETURN_IF_ERROR(wiring_.gpu->Admit(request.work()));
   if (call.extras != nullptr) {
     request.extras = std::make_shared<CallExtras>(*call.extras);
     request.call.extras = request.extras.get();
+  }
+  return absl::OkStatus();
+}
+
+// Ranks must agree on a collective's engine, so one that is not the usual joins its digest.
+absl::Status Communicator::ChooseEngine(Request& request, Expansion wish) const {
+  Call& call = request.call;
+  SCCL_ASSIGN_OR_RETURN(request.engine, wiring_.gpu->Resolve(call, wish));
+  if (wish != Expansion::kAuto && !call.info().pairwise &&
+      request.engine != wiring_.gpu->Resolve(call, Expansion::kAuto).value_or(wish)) {
+    call.signature.tag += static_cast<uint32_t>(request.engine);
   }
   return absl::OkStatus();
 }
@@ -59,7 +89,7 @@ absl::Status Communicator::CheckOpen() const {
   return board_.failed() ? board_.failure() : absl::OkStatus();
 }
 
-absl::Status Communicator::Accept(const Request& request) {
+void Communicator::Accept(const Request& request, bool captured) {
   const Call& call = request.call;
   if (logs_calls_ &&
       (settings().entry_log || LogsInfo(call.info().pairwise ? kLogP2p : kLogCollective))) {
@@ -69,9 +99,7 @@ absl::Status Communicator::Accept(const Request& request) {
         call.info().pairwise ? "" : absl::StrCat("call ", board_.own().submitted() + 1, ", "),
         call.Describe(), call.input, call.output, request.stream, blueprint_.device);
   }
-  if (!call.info().pairwise) board_.own().Submit();
-  if (on_host()) return absl::OkStatus();
-  return wiring_.gpu->Launch(call, request.prepared->itinerary.passes[0].schedule, request.stream);
+  if (!call.info().pairwise && !captured) board_.own().Submit();
 }
 
 absl::Status Communicator::Enlist(const Request& request, Activities& activities) {
@@ -115,13 +143,20 @@ absl::Status Communicator::Finalize() {
   if (std::exchange(finalized_, true)) return absl::OkStatus();
   runs_directly_ = false;
   if (on_host() && !turnstile_.Enter(turnstile_.TakeTicket(), board_)) return board_.failure();
+  std::optional<gpu::Watcher::Leave> leave;
+  if (!on_host()) {
+    SCCL_RETURN_IF_ERROR(wiring_.gpu->Flush());
+    leave.emplace(wiring_.gpu->watcher());
+    SCCL_RETURN_IF_ERROR(wiring_.gpu->Drain(/*sends=*/false));
+  }
   if (wiring_.network)
     wiring_.network->Undelivered();  // Sends the receipts that peers now wait for.
-  SCCL_RETURN_IF_ERROR(on_host() ? collectives_->Flush() : wiring_.gpu->Flush());
+  SCCL_RETURN_IF_ERROR(collectives_->Flush());
   if (wiring_.network) SCCL_RETURN_IF_ERROR(LeaveNetwork());
   // Before the last wait, so that two ranks with unreceived messages do not wait for each other.
   board_.MarkGone(position().rank, Presence::kLeft);
-  return on_host() ? messenger_->Flush() : absl::OkStatus();
+  if (!on_host()) SCCL_RETURN_IF_ERROR(wiring_.gpu->Drain(/*sends=*/true));
+  return messenger_->Flush();
 }
 
 // A peer that hears of this rank's leaving must already have all that it was sent.
@@ -140,11 +175,11 @@ void Communicator::Abort() const {
   board_
       .Fail(absl::AbortedError(absl::StrCat("rank ", position().rank, " aborted the communicator")))
       .IgnoreError();
-  if (!on_host()) wiring_.gpu->ShareFailure();
+  if (!on_host()) wiring_.gpu->watcher().ShareFailure();
 }
 
 absl::Status Communicator::AsyncError() const {
-  if (!on_host()) wiring_.gpu->ShareFailure();
+  if (!on_host()) wiring_.gpu->watcher().ShareFailure();
   if (board_.failed()) return board_.failure();
   for (int rank = 0; board_.anyone_gone() && rank < position().size; ++rank) {
     if (board_.entry(rank).presence() == Presence::kDied) {

@@ -68,21 +68,23 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   }
 
   // Checks a call, and plans it for later in `request`, which must be fresh.
-  absl::Status Prepare(const Call& call, Request& request);
+  absl::Status Prepare(const Call& call, Request& request, Expansion engine = Expansion::kAuto);
 
   // As Prepare, without looking at the buffers.
-  absl::StatusOr<std::shared_ptr<const Prepared>> PrepareShape(const Call& call) {
-    return plans_.Share(call);
-  }
+  absl::StatusOr<std::shared_ptr<const Prepared>> PrepareShape(const Call& call, Expansion engine);
 
   // Fails if the communicator takes no more calls.
   absl::Status CheckOpen() const;
 
-  // Counts and logs a request that is certain to be run. On a GPU, this also launches it.
-  absl::Status Accept(const Request& request);
+  // Counts and logs a request that is certain to be run. One that is `captured` in a graph
+  // counts each time that it runs.
+  void Accept(const Request& request, bool captured = false);
 
   // Queues an accepted host request, and adds to `activities` what must be driven for it.
   absl::Status Enlist(const Request& request, Activities& activities);
+
+  // On a GPU, comes before Enlist, since kernels may have run calls since the last.
+  void ResumeOnHost() { collectives_->Resume(); }
 
   Turnstile& turnstile() { return turnstile_; }
 
@@ -102,6 +104,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   uint64_t NextSplit() { return ++splits_; }
 
  private:
+  absl::Status ChooseEngine(Request& request, Expansion wish) const;
+  PlanCache& PlansFor(Expansion engine);
   bool IndependentOfRecent(const Request& request) const;
   absl::Status LeaveNetwork();
 
@@ -114,6 +118,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   uint64_t splits_ = 0;
   Turnstile turnstile_;
   PlanCache plans_;
+  std::unique_ptr<PlanCache> kernel_plans_;  // On a GPU.
   std::optional<host::Collectives> collectives_;
   std::optional<host::Messenger> messenger_;
   std::vector<const Request*> enlisted_;  // The collectives that are queued.

@@ -26,6 +26,7 @@ enum Attachment : size_t { kLifeline, kArena, kSegment };
 // In the last exchange, each rank sends one of these for each rank that it shares memory with.
 constexpr char kCanRead = 'y';
 constexpr char kCannotRead = 'n';
+// On GPUs one more follows, which says whether it can access all its peers' GPUs.
 
 std::string DeviceName(int device) {
   return device == kHostDevice ? "host memory" : absl::StrCat("GPU ", device);
@@ -63,7 +64,8 @@ class Creation {
       }
       return reports.status();
     }
-    if (blueprint_.device == kHostDevice) BuildMesh(*reports);
+    BuildMesh(*reports);
+    if (wiring_.gpu) SettleGpuEngine(*reports);
     if (wiring_.network && blueprint_.watches_peers) wiring_.network->WatchNeighbours();
     return std::move(wiring_);
   }
@@ -93,9 +95,9 @@ class Creation {
                 .secret = position_.rank == 0 && !site.venue ? Secret::Random().Hex() : ""};
     for (const SettingValue& setting : SettingsToAgreeOn()) self.settings.push_back(setting.value);
     if (blueprint_.device != kHostDevice) {
-      SCCL_ASSIGN_OR_RETURN(station_,
-                            gpu::Station::Create(self.key, blueprint_.device, position_.size,
-                                                 settings().buffer_bytes));
+      SCCL_ASSIGN_OR_RETURN(
+          station_, gpu::Station::Create(self.key, blueprint_.device, position_.size, settings()));
+      self.card = station_->card;
     }
     SCCL_ASSIGN_OR_RETURN(flag_, RaiseFlag(self.key));
     return WithAttachments(Encode(self), position_.rank == 0);
@@ -134,22 +136,18 @@ class Creation {
     const auto is_neighbour = [this](const Member& other) {
       return other.host_id == members_[0].host_id;
     };
-    return position_.size == 1 || blueprint_.device != kHostDevice ||
+    return position_.size == 1 ||
            (MayShareMemory(settings()) && std::ranges::all_of(members_, is_neighbour));
   }
 
   absl::Status Locate(bool together) {
     if (together) {
       wiring_.geography = Geography::Together(members_);
-    } else if (blueprint_.device != kHostDevice) {
-      return absl::UnimplementedError(
-          "the ranks of a GPU communicator must be threads of one process");
     } else {
       SCCL_ASSIGN_OR_RETURN(Outreach outreach, ReachOut(blueprint_, members_, rendezvous_));
       wiring_.geography = std::move(outreach.geography);
       network_ = std::move(outreach.network);
     }
-    if (station_) wiring_.geography.media.within_hosts = Medium::kGpuMemory;
     sharers_ = wiring_.geography.SharersOf(position_.rank);
     flag_ = Socket();
     return absl::OkStatus();
@@ -198,8 +196,11 @@ class Creation {
     SCCL_ASSIGN_OR_RETURN(
         wiring_.guardianship,
         Guardianship::Begin({blueprint_.name, &wiring_.segment->board(), wiring_.processes,
-                             settings().stall_report, settings().exec_timeout, wiring_.gpu.get()}));
-    return Contribution{ProbeReads(), {}};
+                             settings().stall_report, settings().exec_timeout,
+                             wiring_.gpu ? &wiring_.gpu->watcher() : nullptr}));
+    std::string report = ProbeReads();
+    if (wiring_.gpu) report += wiring_.gpu->reaches_peers() ? kCanRead : kCannotRead;
+    return Contribution{std::move(report), {}};
   }
 
   absl::Status AdoptProcesses(std::vector<Packet>& attached) {
@@ -217,13 +218,23 @@ class Creation {
   }
 
   absl::Status StartGpuEngine() {
-    std::vector<std::shared_ptr<gpu::Station>> stations;
+    std::vector<gpu::Occupant> occupants;
     for (const Member& member : members_) {
-      SCCL_ASSIGN_OR_RETURN(stations.emplace_back(), gpu::Station::Find(member.key));
+      occupants.push_back({member.key, member.process.token, member.machine, member.card});
     }
     SCCL_ASSIGN_OR_RETURN(wiring_.gpu,
-                          gpu::Engine::Create(wiring_.segment->board(), std::move(stations)));
+                          gpu::Engine::Create(wiring_.segment->board(), station_, occupants,
+                                              !wiring_.geography.needs_network(), settings()));
     return absl::OkStatus();
+  }
+
+  void SettleGpuEngine(const std::vector<Packet>& reports) const {
+    const auto isolated = std::ranges::find_if(
+        reports, [](const Packet& report) { return !report.bytes.ends_with(kCanRead); });
+    wiring_.gpu->Settle(isolated == reports.end() ? std::nullopt
+                                                  : std::optional<int>(isolated - reports.begin()));
+    if (position_.rank != 0) return;
+    SCCL_INFO(kLogTransport, "%s: the engine is %s", blueprint_.name, wiring_.gpu->choice().reason);
   }
 
   // Whether one process may read another is tested, since many things can forbid it.

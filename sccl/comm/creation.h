@@ -27,7 +27,7 @@ struct Wiring {
   std::unique_ptr<shm::Segment> segment;
   std::unique_ptr<Network> network;  // Null if all ranks share the segment.
   std::unique_ptr<shm::Registrations> registrations = std::make_unique<shm::Registrations>();
-  std::unique_ptr<Mesh> mesh;        // On the host.
+  std::unique_ptr<Mesh> mesh;
   std::unique_ptr<gpu::Engine> gpu;  // On a GPU.
   std::unique_ptr<Guardianship> guardianship;
 };

@@ -6,10 +6,13 @@
 #include "nlohmann/json.hpp"
 
 namespace sccl {
+namespace gpu {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, bus_id, handle, resident_blocks, queues)
+}  // namespace gpu
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RemoteProcess, pid, token_address, token)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, key, process, device, cpus, crowded, settings, host_id,
-                                   pod_id, host_name, machine, secret)
+                                   pod_id, host_name, machine, secret, card)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bearings, first_local, address)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contact, addresses, interface, bytes_per_second, fabric,
                                    has_fabric, fabric_bytes_per_second)

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "sccl/engine/gpu/card.h"
 #include "sccl/os/remote_memory.h"
 #include "sccl/topo/cpu_set.h"
 
@@ -25,6 +26,7 @@ struct Member {
   std::string host_name;
   std::string machine;  // The same under one kernel, whatever the namespace.
   std::string secret;   // Rank 0's, if ranks met by a local socket with no secret.
+  gpu::Card card = {};
 };
 
 // Next, unless all ranks are known to share memory.

@@ -10,6 +10,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "sccl/comm/communicator.h"
+#include "sccl/comm/gpu_submit.h"
 #include "sccl/comm/host_stream.h"
 #include "sccl/core/status.h"
 #include "sccl/os/process.h"
@@ -117,8 +118,12 @@ absl::Status SubmitAny(std::span<const Request> requests, const std::function<vo
     }
   }
   if (run_here && (must_wait || !streams.empty())) SCCL_RETURN_IF_ERROR(HostStream::CheckMayWait());
-  absl::Status result;
-  for (const Request& request : requests) result.Update(request.communicator->Accept(request));
+  GpuGroup on_gpus;
+  SCCL_RETURN_IF_ERROR(on_gpus.Admit(requests));
+  for (const Request& request : requests) {
+    if (request.communicator->on_host()) request.communicator->Accept(request);
+  }
+  absl::Status result = on_gpus.Start();
   if (!streams.empty() || (run_here && must_wait)) {
     result.Update(Defer(requests, gate, streams, run_here));
   } else if (run_here) {

@@ -9,7 +9,7 @@
 namespace sccl {
 
 // Starts `requests` as one group; the caller must be the thread that is using their communicators.
-// GPU requests are launched in order. Host requests progress together: on this thread if any has
+// GPU requests are queued first. Host requests progress together: on this thread if any has
 // no stream, and otherwise on a stream's. All their streams wait for one another.
 //
 // If there is a `gate`, the host requests wait for it to return first.

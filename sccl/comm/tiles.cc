@@ -24,17 +24,39 @@ Call TileOf(const Call& whole, uint64_t tile, uint64_t tiles) {
   return call;
 }
 
-}  // namespace
-
-absl::StatusOr<std::shared_ptr<Tiles>> Tiles::Launch(const Request& whole, int count) {
-  if (count < 1 || count > kMaxTiles) {
+absl::Status CheckTiling(const Request& whole, int count) {
+  if (count < 1 || count > Tiles::kMaxTiles) {
     return absl::InvalidArgumentError(
-        absl::StrCat("ntiles is ", count, "; expected 1 to ", kMaxTiles));
+        absl::StrCat("ntiles is ", count, "; expected 1 to ", Tiles::kMaxTiles));
   }
   if (whole.call.info().uneven) {
     return absl::InvalidArgumentError(absl::StrCat("the plan is for ", whole.call.info().name,
                                                    "; expected blocks of equal counts"));
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Tiles::LaunchFused(const Request& whole, int count, gpu::Arrivals first) {
+  SCCL_RETURN_IF_ERROR(CheckTiling(whole, count));
+  Communicator& communicator = *whole.communicator;
+  if (communicator.on_host() ||
+      reinterpret_cast<uintptr_t>(first.counter) % sizeof(uint64_t) != 0) {
+    return absl::InvalidArgumentError("expected a GPU communicator, and aligned counters");
+  }
+  std::vector<Request> requests(count);
+  for (int tile = 0; tile < count; ++tile) {
+    requests[tile].stream = whole.stream;
+    requests[tile].arrivals = {first.counter + tile, first.needed};
+    SCCL_RETURN_IF_ERROR(
+        communicator.Prepare(TileOf(whole.call, tile, count), requests[tile], Expansion::kKernel));
+  }
+  return Submit(requests);
+}
+
+absl::StatusOr<std::shared_ptr<Tiles>> Tiles::Launch(const Request& whole, int count) {
+  SCCL_RETURN_IF_ERROR(CheckTiling(whole, count));
   if (!whole.communicator->on_host() || whole.stream == nullptr) {
     return absl::InvalidArgumentError(
         "expected a host communicator and a stream from scclStreamCreate");

@@ -19,6 +19,10 @@ class Tiles {
   // Submits `whole`, which must have a host stream, as `count` calls in the order of the tiles.
   static absl::StatusOr<std::shared_ptr<Tiles>> Launch(const Request& whole, int count);
 
+  // Submits `whole` to the kernel engine, as `count` calls that wait for producers
+  // on the GPU. `first` has the first of their counters.
+  static absl::Status LaunchFused(const Request& whole, int count, gpu::Arrivals first);
+
   explicit Tiles(int count) : ready_(count) {}
 
   // Thread-safe.

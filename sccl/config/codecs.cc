@@ -63,6 +63,23 @@ Codec Count(int Settings::* field, int max) {
                  }});
 }
 
+Codec ExpansionMode() {
+  Codec codec =
+      Choice(&Settings::expansion, {"auto", "HOST", "PROXY", "KERNEL", "KERNEL_ONLY", "COPY"});
+  codec.parse = [parse = std::move(codec.parse)](std::string_view text, Parsed& to) {
+    constexpr std::string_view kUncached = "AICPU_CacheDisable";
+    constexpr std::pair<std::string_view, std::string_view> kHcclNames[] = {
+        {"HOST_TS", "HOST"}, {"AI_CPU", "PROXY"}, {"AICPU_TS", "PROXY"}, {kUncached, "PROXY"},
+        {"AIV", "KERNEL"},   {"CCU_MS", "COPY"},  {"CCU_SCHED", "COPY"}};
+    if (absl::EqualsIgnoreCase(text, kUncached)) to.settings.plan_cache = false;
+    for (const auto& [theirs, ours] : kHcclNames) {
+      if (absl::EqualsIgnoreCase(text, theirs)) return parse(ours, to);
+    }
+    return parse(text, to);
+  };
+  return codec;
+}
+
 Codec Label(std::string Settings::* field) {
   Codec codec = Path(field);
   codec.expected = absl::StrCat("at most ", kMaxIdBytes, " printable ASCII characters");

@@ -77,6 +77,7 @@ Codec Label(std::string Settings::* field);
 Codec Path(std::string Settings::* field);
 Codec Algorithms();
 Codec SplitRatio();
+Codec ExpansionMode();
 
 Codec Level();
 Codec Subsystems();

@@ -23,6 +23,8 @@ namespace sccl {
 
 enum class Determinism { kFalse, kTrue, kStrict };
 enum class ProtocolChoice { kAuto, kStaged, kSingleCopy };
+// The engine that runs a call on GPU memory.
+enum class Expansion { kAuto, kHost, kProxy, kKernel, kKernelOnly, kCopy };
 
 enum class Origin { kDefault, kEnvironment, kApi };
 
@@ -76,6 +78,10 @@ struct Settings {
   ProtocolChoice protocol = ProtocolChoice::kAuto;
   bool entry_log = false;
   bool plan_cache = true;
+
+  Expansion expansion = Expansion::kAuto;
+  int gpu_blocks = 0;  // 0 is automatic.
+  bool gpu_batch_launch = true;
 
   AlgorithmRequest algorithms;
   std::optional<double> split_ratio;  // Empty leaves it to the selector.

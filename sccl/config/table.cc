@@ -34,6 +34,13 @@ std::span<const Row> Table() {
        "Cuts the data in two parts that cross the levels in opposite order, at the same time. This "
        "is the share that moves within hosts first (for all-gather, last), rounded to whole "
        "elements. `auto` lets the cost model choose."},
+      {"SCCL_OP_EXPANSION_MODE", Scope::kCommunicator, ExpansionMode(),
+       "The [engine](gpu.md#engines) for calls on GPU memory. HCCL's names work too: `HOST_TS`; "
+       "`AI_CPU`, `AICPU_TS` and `AICPU_CacheDisable` for `PROXY`, the last without a plan cache; "
+       "`AIV` for `KERNEL`; `CCU_MS` and `CCU_SCHED` for `COPY`."},
+      {"SCCL_GPU_BLOCKS", Scope::kCommunicator, Count(&Settings::gpu_blocks, 256),
+       "The most thread blocks that a collective uses. `auto` is 16, which leaves the GPU to the "
+       "model. Sends and receives use a quarter as many."},
       {"SCCL_TRANSPORTS", Scope::kCommunicator, TransportList(),
        "Those that may carry data: shared memory, TCP, and RDMA through libfabric."},
       {"SCCL_INTRA_PCIE_ENABLE", Scope::kCommunicator,
@@ -87,6 +94,9 @@ std::span<const Row> Table() {
        "Logs one INFO line per call, whatever `SCCL_DEBUG_SUBSYS` selects."},
       {"SCCL_PLAN_CACHE", Scope::kRank, Switch(&Settings::plan_cache),
        "Keeps the plans of recent calls, so that a repeated call is not planned again."},
+      {"SCCL_GPU_BATCH_LAUNCH", Scope::kRank, Switch(&Settings::gpu_batch_launch),
+       "Gives a group's collectives to one kernel launch. Off, each has a launch of its own, as a "
+       "profiler shows best."},
       {kLogLevelVariable, Scope::kLogger, Level(),
        "`NONE` is silent, `VERSION` prints one line per process, `WARN` adds warnings and `INFO` "
        "adds the selected subsystems. `ABORT` prints what `INFO` prints, and never aborts."},

@@ -1,11 +1,17 @@
 // The runtime on HIP, which is a thin layer over CUDA when built for NVIDIA.
 
+#include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <cstring>
 #include <memory>
+#include <string>
 #include <string_view>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "sccl/core/status.h"
 #include "sccl/device/runtime.h"
@@ -46,25 +52,93 @@ hipError_t AfterDefaultStream(hipError_t queued) {
 hipStream_t Native(Stream stream) { return static_cast<hipStream_t>(stream); }
 hipEvent_t NativeEvent(Event event) { return static_cast<hipEvent_t>(event); }
 
+constexpr unsigned kPinned = hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent;
+
+// Where the vendors differ.
+#ifdef __HIP_PLATFORM_AMD__
+
+constexpr Vendor kVendor = Vendor::kAmd;
+constexpr const char* kQueuesVariable = "GPU_MAX_HW_QUEUES";
+constexpr int kDefaultQueues = 4;
+
+// Ordinary AMD memory is coherent between devices only at the ends of a kernel.
+hipError_t Malloc(void** memory, size_t bytes, bool shared) {
+  return shared ? hipExtMallocWithFlags(memory, bytes, hipDeviceMallocFinegrained)
+                : hipMalloc(memory, bytes);
+}
+
+hipError_t MallocSignal(void** signal) {
+  return hipExtMallocWithFlags(signal, sizeof(uint64_t), hipMallocSignalMemory);
+}
+hipError_t FreeSignalMemory(void* signal) { return hipFree(signal); }
+
+hipError_t WaitThenWrite(hipStream_t stream, void* signal, uint32_t value) {
+  const hipError_t error = hipStreamWaitValue64(stream, signal, 0, hipStreamWaitValueEq);
+  return error != hipSuccess || value == 0 ? error
+                                           : hipStreamWriteValue64(stream, signal, value, 0);
+}
+
+hipError_t ClockKilohertz(int* rate, int device) {
+  return hipDeviceGetAttribute(rate, hipDeviceAttributeWallClockRate, device);
+}
+
+hipError_t StreamDevice(hipStream_t stream, int* device) {
+  return hipStreamGetDevice(stream, device);
+}
+
+#else
+
+constexpr Vendor kVendor = Vendor::kNvidia;
+constexpr const char* kQueuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS";
+constexpr int kDefaultQueues = 8;
+
+hipError_t Malloc(void** memory, size_t bytes, bool /*shared*/) { return hipMalloc(memory, bytes); }
+
+hipError_t MallocSignal(void** signal) { return hipHostMalloc(signal, sizeof(uint64_t), kPinned); }
+hipError_t FreeSignalMemory(void* signal) { return hipHostFree(signal); }
+
+// Only the driver has these. They are looked up, so that programs also start without one.
+hipError_t WaitThenWrite(hipStream_t stream, void* signal, uint32_t value) {
+  using Operation = CUresult (*)(CUstream, CUdeviceptr, cuuint32_t, unsigned);
+  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (driver == nullptr) return hipErrorNotSupported;
+  static const auto wait = reinterpret_cast<Operation>(dlsym(driver, "cuStreamWaitValue32_v2"));
+  static const auto write = reinterpret_cast<Operation>(dlsym(driver, "cuStreamWriteValue32_v2"));
+  if (wait == nullptr || write == nullptr) return hipErrorNotSupported;
+  const auto address = reinterpret_cast<CUdeviceptr>(signal);
+  CUresult result = wait(stream, address, 0, CU_STREAM_WAIT_VALUE_EQ);
+  if (result == CUDA_SUCCESS && value != 0) {
+    result = write(stream, address, value, CU_STREAM_WRITE_VALUE_DEFAULT);
+  }
+  return hipCUResultTohipError(result);
+}
+
+hipError_t ClockKilohertz(int* rate, int /*device*/) {
+  *rate = 1000000;  // %globaltimer counts nanoseconds.
+  return hipSuccess;
+}
+
+// Before CUDA 12.8 the runtime cannot tell, and the launch fails instead.
+hipError_t StreamDevice([[maybe_unused]] hipStream_t stream, [[maybe_unused]] int* device) {
+#if CUDART_VERSION >= 12080
+  const cudaError_t error = cudaStreamGetDevice(stream, device);
+  if (error != cudaErrorCallRequiresNewerDriver) return hipCUDAErrorTohipError(error);
+  static_cast<void>(hipGetLastError());
+#endif
+  return hipSuccess;
+}
+
+#endif
+
+int QueueCount() {
+  const char* const text = std::getenv(kQueuesVariable);
+  int queues = 0;
+  return text != nullptr && absl::SimpleAtoi(text, &queues) && queues > 0 ? queues : kDefaultQueues;
+}
+
 class HipRuntime final : public Runtime {
  public:
-#ifdef __HIP_PLATFORM_AMD__
-  Vendor vendor() const override { return Vendor::kAmd; }
-
-  absl::StatusOr<void*> Allocate(int device, size_t bytes, bool shared) override {
-    // Ordinary AMD memory is coherent between devices only at the ends of a kernel.
-    const unsigned flags = shared ? hipDeviceMallocFinegrained : hipDeviceMallocDefault;
-    return Make<void*>(device, "allocate GPU memory",
-                       [&](void** memory) { return hipExtMallocWithFlags(memory, bytes, flags); });
-  }
-#else
-  Vendor vendor() const override { return Vendor::kNvidia; }
-
-  absl::StatusOr<void*> Allocate(int device, size_t bytes, bool /*shared*/) override {
-    return Make<void*>(device, "allocate GPU memory",
-                       [&](void** memory) { return hipMalloc(memory, bytes); });
-  }
-#endif
+  Vendor vendor() const override { return kVendor; }
 
   absl::StatusOr<int> DeviceCount() override {
     int count = 0;
@@ -72,17 +146,56 @@ class HipRuntime final : public Runtime {
     return count;
   }
 
+  absl::StatusOr<Traits> TraitsOf(int device) override {
+    char bus_id[64] = {};
+    int kilohertz = 0;
+    SCCL_RETURN_IF_ERROR(
+        Check(hipDeviceGetPCIBusId(bus_id, sizeof(bus_id) - 1, device), "identify a GPU"));
+    SCCL_RETURN_IF_ERROR(Check(ClockKilohertz(&kilohertz, device), "find a GPU's clock rate"));
+    return Traits{bus_id, QueueCount(), kilohertz * 1e3};
+  }
+
+  absl::StatusOr<void*> Allocate(int device, size_t bytes, bool shared) override {
+    return Make<void*>(device, "allocate GPU memory",
+                       [&](void** memory) { return Malloc(memory, bytes, shared); });
+  }
+
   absl::StatusOr<void*> AllocatePinned(int device, size_t bytes) override {
-    return Make<void*>(device, "allocate pinned memory", [&](void** memory) {
-      return hipHostMalloc(memory, bytes,
-                           hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent);
-    });
+    return Make<void*>(device, "allocate pinned memory",
+                       [&](void** memory) { return hipHostMalloc(memory, bytes, kPinned); });
+  }
+
+  absl::StatusOr<void*> AllocateSignal(int device) override {
+    return Make<void*>(device, "allocate a signal", MallocSignal);
   }
 
   absl::Status Free(void* memory) override { return Check(hipFree(memory), "free GPU memory"); }
 
   absl::Status FreePinned(void* memory) override {
     return Check(hipHostFree(memory), "free pinned memory");
+  }
+
+  absl::Status FreeSignal(void* signal) override {
+    return Check(FreeSignalMemory(signal), "free a signal");
+  }
+
+  absl::StatusOr<std::string> Export(int device, void* memory) override {
+    hipIpcMemHandle_t handle{};
+    SCCL_RETURN_IF_ERROR(
+        On(device, "share GPU memory", [&] { return hipIpcGetMemHandle(&handle, memory); }));
+    return std::string(reinterpret_cast<const char*>(&handle), sizeof(handle));
+  }
+
+  absl::StatusOr<void*> Import(int device, const std::string& handle) override {
+    hipIpcMemHandle_t native{};
+    std::memcpy(&native, handle.data(), std::min(handle.size(), sizeof(native)));
+    return Make<void*>(device, "map another process's GPU memory", [&](void** memory) {
+      return hipIpcOpenMemHandle(memory, native, hipIpcMemLazyEnablePeerAccess);
+    });
+  }
+
+  absl::Status Unmap(int device, void* imported) override {
+    return On(device, "unmap GPU memory", [&] { return hipIpcCloseMemHandle(imported); });
   }
 
   absl::Status Copy(int device, void* to, const void* from, size_t bytes) override {
@@ -95,11 +208,13 @@ class HipRuntime final : public Runtime {
               [&] { return AfterDefaultStream(hipMemset(memory, 0, bytes)); });
   }
 
-  bool Reaches(int device, const void* memory) override {
+  Reach Inspect(int device, const void* memory) override {
     const auto attributes = Make<hipPointerAttribute_t>(
         device, "look up a pointer",
         [&](hipPointerAttribute_t* result) { return hipPointerGetAttributes(result, memory); });
-    return attributes.ok() && attributes->devicePointer != nullptr;
+    if (!attributes.ok()) return {};
+    const bool owned = attributes->type == hipMemoryTypeDevice && attributes->isManaged == 0;
+    return {attributes->devicePointer != nullptr, owned ? attributes->device : -1};
   }
 
   absl::Status EnablePeerAccess(int device, int peer) override {
@@ -123,6 +238,64 @@ class HipRuntime final : public Runtime {
 
   absl::Status DestroyStream(Stream stream) override {
     return Check(hipStreamDestroy(Native(stream)), "destroy a stream");
+  }
+
+  absl::StatusOr<uint64_t> CaptureOf(int device, Stream stream) override {
+    if (stream == nullptr) return 0;  // The default stream cannot be captured.
+    hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+    unsigned long long id = 0;
+    int owner = device;
+    const absl::Status known = On(device, "use the stream", [&] {
+      const hipError_t error = hipStreamGetCaptureInfo(Native(stream), &status, &id);
+      // Handles 1 and 2 are the current device's default streams. A capture allows few questions.
+      const bool asks =
+          status == hipStreamCaptureStatusNone && reinterpret_cast<uintptr_t>(stream) > 2;
+      return error == hipSuccess && asks ? StreamDevice(Native(stream), &owner) : error;
+    });
+    if (!known.ok()) return absl::InvalidArgumentError(known.message());
+    if (owner != device) return WrongStream(owner, device);
+    return status == hipStreamCaptureStatusNone ? 0 : id + 1;
+  }
+
+  absl::Status QueueCopy(int device, Stream stream, void* to, const void* from,
+                         size_t bytes) override {
+    return On(device, "queue a copy",
+              [&] { return hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, Native(stream)); });
+  }
+
+  absl::Status QueueSignal(int device, Stream stream, void* signal, uint32_t value) override {
+    return On(device, "queue a stream wait",
+              [&] { return WaitThenWrite(Native(stream), signal, value); });
+  }
+
+  absl::Status BeginCapture(int device, Stream stream) override {
+    return On(device, "begin a capture", [&] {
+      return hipStreamBeginCapture(Native(stream), hipStreamCaptureModeThreadLocal);
+    });
+  }
+
+  absl::StatusOr<Graph> EndCapture(int device, Stream stream) override {
+    return Make<Graph>(device, "end a capture", [&](Graph* result) {
+      hipGraph_t graph = nullptr;
+      hipError_t error = hipStreamEndCapture(Native(stream), &graph);
+      if (error != hipSuccess) return error;
+      hipGraphExec_t executable = nullptr;
+      error = hipGraphGetNodes(graph, nullptr, &result->nodes);
+      if (error == hipSuccess) error = hipGraphInstantiateWithFlags(&executable, graph, 0);
+      result->handle = executable;
+      static_cast<void>(hipGraphDestroy(graph));
+      return error;
+    });
+  }
+
+  absl::Status Replay(int device, Graph graph, Stream stream) override {
+    return On(device, "replay a graph", [&] {
+      return hipGraphLaunch(static_cast<hipGraphExec_t>(graph.handle), Native(stream));
+    });
+  }
+
+  absl::Status DestroyGraph(Graph graph) override {
+    return Check(hipGraphExecDestroy(static_cast<hipGraphExec_t>(graph.handle)), "destroy a graph");
   }
 
   absl::StatusOr<Event> CreateEvent(int device) override {

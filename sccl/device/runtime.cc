@@ -25,4 +25,9 @@ absl::Status CheckDevice(Runtime& runtime, int device) {
       "device is ", device, "; expected SCCL_HOST (-1) or one of the ", *count, " GPUs"));
 }
 
+absl::Status WrongStream(int owner, int device) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("the stream belongs to GPU ", owner, "; expected one of GPU ", device));
+}
+
 }  // namespace sccl::device

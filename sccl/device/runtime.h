@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -16,6 +18,25 @@ using Stream = void*;
 
 // Marks a point in a stream.
 using Event = void*;
+
+// Captured work, ready to be replayed.
+struct Graph {
+  void* handle;
+  size_t nodes;  // Kernels and copies.
+};
+
+struct Traits {
+  std::string bus_id;  // The same in all processes of a host, whatever their ordinals.
+  // The hardware queues that a process's streams are mapped to. Streams that share one take turns.
+  int queues;
+  double ticks_per_second;  // Of the clock that kernels read.
+};
+
+// What a device makes of an address.
+struct Reach {
+  bool accessible = false;
+  int owner = -1;  // The device whose memory it is, if any.
+};
 
 // A kernel whose only parameter is one struct, passed by value.
 struct Launch {
@@ -33,25 +54,49 @@ class Runtime {
 
   virtual Vendor vendor() const = 0;
   virtual absl::StatusOr<int> DeviceCount() = 0;
+  virtual absl::StatusOr<Traits> TraitsOf(int device) = 0;
 
   // Device memory. `shared` memory stays coherent while kernels on other devices access it.
   virtual absl::StatusOr<void*> Allocate(int device, size_t bytes, bool shared) = 0;
   // Host memory that the host and running kernels can both read and write, at one address.
   virtual absl::StatusOr<void*> AllocatePinned(int device, size_t bytes) = 0;
+  // A word that the host and kernels can access, and that streams can wait on. It is not cleared.
+  virtual absl::StatusOr<void*> AllocateSignal(int device) = 0;
+  // These wait for all work on the device.
   virtual absl::Status Free(void* memory) = 0;
   virtual absl::Status FreePinned(void* memory) = 0;
+  virtual absl::Status FreeSignal(void* signal) = 0;
+
+  // The bytes by which another process of the host can map a whole `shared` allocation.
+  virtual absl::StatusOr<std::string> Export(int device, void* memory) = 0;
+  virtual absl::StatusOr<void*> Import(int device, const std::string& handle) = 0;
+  virtual absl::Status Unmap(int device, void* imported) = 0;
 
   // Both return once the bytes are in place.
   virtual absl::Status Copy(int device, void* to, const void* from, size_t bytes) = 0;
   virtual absl::Status Zero(int device, void* memory, size_t bytes) = 0;
 
-  // Whether kernels on `device` can access `memory`.
-  virtual bool Reaches(int device, const void* memory) = 0;
+  virtual Reach Inspect(int device, const void* memory) = 0;
   virtual absl::Status EnablePeerAccess(int device, int peer) = 0;
 
   virtual absl::StatusOr<Stream> CreateStream(int device) = 0;
   virtual absl::Status Synchronize(int device, Stream stream) = 0;
   virtual absl::Status DestroyStream(Stream stream) = 0;
+  // Fails with kInvalidArgument for a stream that is known to be another device's. Otherwise
+  // gives a number for the capture that the stream is in, or 0.
+  virtual absl::StatusOr<uint64_t> CaptureOf(int device, Stream stream) = 0;
+
+  virtual absl::Status QueueCopy(int device, Stream stream, void* to, const void* from,
+                                 size_t bytes) = 0;
+  // Makes the stream wait, with no kernel, until `signal` is 0, and then store `value`, which is
+  // below 2^31. Not while capturing.
+  virtual absl::Status QueueSignal(int device, Stream stream, void* signal, uint32_t value) = 0;
+
+  // In between, the stream's work is recorded, and this thread may neither allocate nor wait.
+  virtual absl::Status BeginCapture(int device, Stream stream) = 0;
+  virtual absl::StatusOr<Graph> EndCapture(int device, Stream stream) = 0;
+  virtual absl::Status Replay(int device, Graph graph, Stream stream) = 0;
+  virtual absl::Status DestroyGraph(Graph graph) = 0;
 
   virtual absl::StatusOr<Event> CreateEvent(int device) = 0;
   virtual absl::Status Record(int device, Event event, Stream stream) = 0;
@@ -70,6 +115,9 @@ absl::StatusOr<Runtime*> GetRuntime();
 
 // Fails unless `device` is the ordinal of a GPU.
 absl::Status CheckDevice(Runtime& runtime, int device);
+
+// The refusal of a stream of GPU `owner`.
+absl::Status WrongStream(int owner, int device);
 
 // Called before main by the one backend that is linked in.
 void InstallRuntime(std::unique_ptr<Runtime> runtime);

@@ -1,21 +1,29 @@
-// A runtime for tests, which runs kernels on CPU threads. Linking it installs it, with two GPUs.
+// A runtime for tests, which runs kernels on CPU threads. Linking it installs it, with three GPUs
+// of which the last has no peer access. It refuses what a real runtime does, and like AMD's it maps
+// a process's streams to GPU_MAX_HW_QUEUES queues, each of which runs one piece of work at a time.
 #pragma once
 
-#include <atomic>
-#include <barrier>
+#include <condition_variable>
+#include <cstddef>
 #include <cstdint>
+#include <mutex>
+#include <utility>
 
 namespace sccl::device {
 
 // One thread's view of its block.
 class StandInThread {
  public:
-  struct Block {
-    explicit Block(int threads) : barrier(threads) {}
+  static constexpr size_t kSharedBytes = 48 << 10;
 
-    std::barrier<> barrier;
-    std::atomic<bool> any{false};
-    alignas(16) unsigned char shared[1024];
+  struct Block {
+    std::mutex mutex;
+    std::condition_variable passed;
+    uint64_t barriers = 0;
+    int arrived = 0;
+    bool votes = false;
+    bool verdict = false;
+    alignas(16) unsigned char shared[kSharedBytes];
   };
 
   StandInThread(Block& block, int block_index, int blocks, int thread, int threads)
@@ -31,13 +39,20 @@ class StandInThread {
   int threads() const { return threads_; }
   void* shared_memory() const { return block_.shared; }
 
-  // Waits for the block's other threads, and says whether any has ever passed true.
+  // Waits for the block's other threads, and says whether any passed true.
   bool SyncAny(bool value) const {
-    if (value) block_.any = true;
-    block_.barrier.arrive_and_wait();
-    const bool any = block_.any;
-    block_.barrier.arrive_and_wait();
-    return any;
+    std::unique_lock lock(block_.mutex);
+    block_.votes |= value;
+    if (++block_.arrived < threads_) {
+      block_.passed.wait(lock, [&, before = block_.barriers] { return block_.barriers != before; });
+      return block_.verdict;
+    }
+    block_.arrived = 0;
+    ++block_.barriers;
+    const bool verdict = block_.verdict = std::exchange(block_.votes, false);
+    lock.unlock();
+    block_.passed.notify_all();
+    return verdict;
   }
 
  private:

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "sccl/device/runtime.h"
 #include "tests/support/job.h"
 
 namespace sccl::test {
@@ -84,6 +85,14 @@ void Repeat(const Bytes& pattern, size_t size, int block, size_t count, std::byt
 
 }  // namespace
 
+void CopyBytes(int device, void* to, const void* from, size_t bytes) {
+  if (device == SCCL_HOST) {
+    std::memcpy(to, from, bytes);
+  } else {
+    EXPECT_EQ((*device::GetRuntime())->Copy(device, to, from, bytes), absl::OkStatus());
+  }
+}
+
 Scenario Scenario::Draw(std::mt19937_64& random, int ranks, size_t most_bytes) {
   Scenario scenario{.operation = static_cast<scclOperation_t>(random() % (scclOpBarrier + 1)),
                     .ranks = ranks};
@@ -154,7 +163,11 @@ Trial::Side Trial::Lay(int rank, bool input, size_t gap) const {
 }
 
 Trial::Trial(const Scenario& scenario, const Placement& placement, int rank, scclComm_t comm)
-    : scenario_(scenario), rank_(rank), comm_(comm), library_memory_(placement.library_memory) {
+    : scenario_(scenario),
+      rank_(rank),
+      comm_(comm),
+      library_memory_(placement.library_memory),
+      device_(placement.device) {
   const scclOperation_t operation = scenario.operation;
   const bool split = SplitsInput(operation) || SplitsOutput(operation);
   const size_t gap = split && operation != scclOpAlltoAllVC ? placement.gap : 0;
@@ -193,7 +206,7 @@ Trial::Trial(const Scenario& scenario, const Placement& placement, int rank, scc
   } else {
     memory_ = new std::byte[expected_.size()];
   }
-  std::ranges::copy(expected_, memory_);
+  CopyBytes(device_, memory_, expected_.data(), expected_.size());
   Expect(patterns, factors, output_at);
 
   call_.operation = operation;
@@ -281,13 +294,15 @@ scclResult_t Trial::Launch(scclStream_t stream) const {
 }
 
 void Trial::Check() const {
-  if (std::memcmp(memory_, expected_.data(), expected_.size()) == 0) return;
-  const auto [wanted, found] =
-      std::ranges::mismatch(expected_, std::span(memory_, expected_.size()));
-  ADD_FAILURE() << absl::StrFormat("%s: byte %d from the output's start is %#x, not %#x",
-                                   scenario_.Describe(),
-                                   &*found - static_cast<std::byte*>(call_.recvbuff),
-                                   static_cast<int>(*found), static_cast<int>(*wanted));
+  Bytes fetched(device_ == SCCL_HOST ? 0 : expected_.size());
+  if (!fetched.empty()) CopyBytes(device_, fetched.data(), memory_, fetched.size());
+  const std::span actual(fetched.empty() ? memory_ : fetched.data(), expected_.size());
+  if (std::memcmp(actual.data(), expected_.data(), expected_.size()) == 0) return;
+  const auto [wanted, found] = std::ranges::mismatch(expected_, actual);
+  ADD_FAILURE() << absl::StrFormat(
+      "%s: byte %d from the output's start is %#x, not %#x", scenario_.Describe(),
+      memory_ + (found - actual.begin()) - static_cast<std::byte*>(call_.recvbuff),
+      static_cast<int>(*found), static_cast<int>(*wanted));
 }
 
 }  // namespace sccl::test

@@ -12,6 +12,9 @@
 
 namespace sccl::test {
 
+// Either side may be memory of `device`.
+void CopyBytes(int device, void* to, const void* from, size_t bytes);
+
 // What all ranks agree on.
 struct Scenario {
   // Any operation, type, operator and layout, with blocks of up to about `most_bytes`.
@@ -75,6 +78,7 @@ class Trial {
   int rank_;
   scclComm_t comm_;
   bool library_memory_;
+  int device_;
   Side input_;
   Side output_;
   scclCall_t call_ = SCCL_CALL_INITIALIZER;

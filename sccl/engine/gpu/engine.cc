@@ -1,185 +1,240 @@
 #include "sccl/engine/gpu/engine.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
 #include "sccl/core/status.h"
 #include "sccl/dfx/verdict.h"
 #include "sccl/os/clock.h"
 
 namespace sccl::gpu {
-namespace {
 
-// A block moves this much with one 16-byte access per thread.
-constexpr uint64_t kMinChunkBytes = uint64_t{16} * kThreadsPerBlock;
-
-static_assert(kHistory == RankEntry::kHistory);
-
-uint64_t Read(uint64_t& word) { return std::atomic_ref(word).load(std::memory_order_acquire); }
-
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(
-    const Board& board, std::vector<std::shared_ptr<Station>> stations) {
-  const Station& own = *stations[board.position().rank];
-  // Blocks wait for each other across ranks, so those of all the ranks on a GPU must fit at once.
-  int blocks = kMaxBlocks;
-  for (const auto& station : stations) {
-    const auto sharers =
-        static_cast<int>(std::ranges::count(stations, station->device, &Station::device));
-    blocks = std::min(blocks, station->resident_blocks / sharers);
-    if (blocks == 0) {
-      return absl::InvalidArgumentError(absl::StrCat("GPU ", station->device, " has ", sharers,
-                                                     " ranks; expected at most ",
-                                                     station->resident_blocks));
-    }
-    if (station->device != own.device) {
-      SCCL_RETURN_IF_ERROR(own.runtime->EnablePeerAccess(own.device, station->device));
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Board& board,
+                                                       std::shared_ptr<Station> station,
+                                                       std::span<const Occupant> occupants,
+                                                       bool together, const Settings& settings) {
+  std::unique_ptr<Engine> engine(new Engine(board, std::move(station), settings));
+  const Station& own = *engine->station_;
+  Seating& seating = engine->seating_ = Seating::Of(occupants, together);
+  if (seating.why_no_kernel.empty()) {
+    auto launcher =
+        Launcher::Connect(own, board.position().rank, occupants, seating.blocks_per_rank, settings);
+    if (launcher.ok()) {
+      engine->launcher_ = *std::move(launcher);
+    } else if (settings.expansion == Expansion::kKernelOnly) {
+      seating.why_no_kernel = launcher.status().message();
     }
   }
-  SCCL_ASSIGN_OR_RETURN(const device::Event event, own.runtime->CreateEvent(own.device));
-  return std::unique_ptr<Engine>(new Engine(board, std::move(stations), blocks, event));
+  SCCL_RETURN_IF_ERROR(ChooseEngine(settings.expansion, seating).status());
+  SCCL_ASSIGN_OR_RETURN(engine->proxy_,
+                        Proxy::Create(own, settings.buffer_bytes, seating.time_sliced));
+  for (Marks* marks : {&engine->eager_, &engine->captured_}) {
+    SCCL_ASSIGN_OR_RETURN(marks->last_call, own.runtime->CreateEvent(own.device));
+    SCCL_ASSIGN_OR_RETURN(marks->other_stream, own.runtime->CreateEvent(own.device));
+  }
+  return engine;
 }
 
-Engine::Engine(const Board& board, std::vector<std::shared_ptr<Station>> stations, uint32_t blocks,
-               device::Event last_call)
+Engine::Engine(const Board& board, std::shared_ptr<Station> station, const Settings& settings)
     : board_(board),
-      stations_(std::move(stations)),
-      own_(*stations_[board.position().rank]),
-      blocks_(blocks),
-      last_call_(last_call) {}
+      station_(std::move(station)),
+      setting_(settings.expansion),
+      watcher_(board, *station_->window, settings.exec_timeout) {}
 
 Engine::~Engine() {
-  std::atomic_ref(own_.window->stop).store(1);
-  own_.runtime->SynchronizeEvent(last_call_).IgnoreError();
-  own_.runtime->DestroyEvent(last_call_).IgnoreError();
-}
-
-absl::Status Engine::Admit(const Call& call) const {
-  const Signature& signature = call.signature;
-  if (signature.operation != Operation::kAllReduce || signature.type != signature.output_type ||
-      !KernelReduces(signature.type, signature.op)) {
-    return absl::InvalidArgumentError(
-        "on GPUs, expected AllReduce of float16, bfloat16, float32, float64, int32 or int64 with "
-        "sum, prod, min or max");
-  }
-  if (signature.count == 0) return absl::OkStatus();
-  for (const auto& [name, buffer] :
-       {std::pair<const char*, const void*>("sendbuff", call.input),
-        std::pair<const char*, const void*>("recvbuff", call.output)}) {
-    if (reinterpret_cast<uintptr_t>(buffer) % SizeOf(signature.type) != 0 ||
-        !own_.runtime->Reaches(own_.device, buffer)) {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "%s is %p; expected memory that GPU %d can access, aligned to its elements", name, buffer,
-          own_.device));
+  Close();
+  for (const Marks& marks : {eager_, captured_}) {
+    for (const device::Event event : {marks.last_call, marks.other_stream}) {
+      if (event != nullptr) station_->runtime->DestroyEvent(event).IgnoreError();
     }
   }
-  return absl::OkStatus();
 }
 
-Program Engine::Bind(const Call& call, const Schedule& schedule) const {
-  Program program{};
-  program.signature = call.signature;
-  const CallRecord record = CallRecord::Of(call);
-  static_assert(sizeof(record) == sizeof(program.record));
-  std::memcpy(program.record, &record, sizeof(record));
-  program.input = call.input;
-  program.output = call.output;
-  program.window = own_.window.get();
-  std::ranges::transform(stations_, program.inboxes,
-                         [](const auto& station) { return station->inbox.get(); });
-  program.rank = board_.position().rank;
-  program.ranks = board_.position().size;
-  program.blocks = blocks_;
-  program.slot_bytes = own_.slot_bytes;
-  program.chunks = 1;
-
-  const size_t size = SizeOf(call.signature.type);
-  for (const Step& step : schedule.steps()) {
-    const uint64_t bytes = step.count * size;
-    const uint64_t chunk = std::min<uint64_t>(
-        std::max(std::bit_ceil(bytes / blocks_), kMinChunkBytes), own_.slot_bytes);
-    program.steps[program.step_count++] = {bytes,
-                                           static_cast<uint32_t>(chunk),
-                                           static_cast<uint8_t>(step.first_endpoint),
-                                           static_cast<uint8_t>(step.source_count),
-                                           static_cast<uint8_t>(step.destination_count),
-                                           step.reduces()};
-    program.chunks = std::max(program.chunks, (bytes + chunk - 1) / chunk);
+void Engine::Settle(std::optional<int> isolated_rank) {
+  if (isolated_rank && seating_.why_no_kernel.empty()) {
+    seating_.why_no_kernel =
+        absl::StrCat("rank ", *isolated_rank, " cannot access the memory of another's GPU");
   }
-  std::ranges::transform(schedule.endpoints(), program.ports, [size](const Endpoint& endpoint) {
-    return Program::Port{endpoint.offset * size,
-                         endpoint.place == Endpoint::Place::kPeer ? endpoint.peer : -1};
-  });
-  return program;
+  choice_ = ChooseEngine(setting_, seating_).value_or(Choice());  // Create has refused the rest.
 }
 
-absl::Status Engine::Launch(const Call& call, const Schedule& schedule, device::Stream stream) {
-  if (board_.failed()) return board_.failure();
-  const Program program = Bind(call, schedule);
-  const device::Launch launch{installed_kernel,
-                              static_cast<int>(std::min<uint64_t>(blocks_, program.chunks)),
-                              kThreadsPerBlock, &program, sizeof(program)};
-  device::Runtime& runtime = *own_.runtime;
-  // Even for the handle that was given last: it may name a per-thread stream, or a new one.
-  absl::Status status = runtime.Await(own_.device, stream, last_call_);
-  if (status.ok()) status = runtime.Start(own_.device, stream, launch);
-  if (status.ok()) status = runtime.Record(own_.device, last_call_, stream);
+absl::StatusOr<Expansion> Engine::Resolve(const Call& call, Expansion wish) const {
+  const Expansion engine = wish == Expansion::kAuto ? choice_.engine : wish;
+  if (engine == Expansion::kHost || engine == Expansion::kProxy) return engine;
+  if (!runs_kernels()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the call asks for an engine that accesses peers' GPUs, but ", seating_.why_no_kernel));
+  }
+  if (call.info().pairwise && call.signature.root == kAnySource) {
+    return absl::InvalidArgumentError(
+        "peer is SCCL_ANY_SOURCE; expected a rank, or the PROXY engine for both ends");
+  }
+  return call.info().reduces || call.info().pairwise ? Expansion::kKernel : engine;
+}
+
+absl::Status Engine::Admit(const Work& work) const {
+  if (!work.input.empty()) SCCL_RETURN_IF_ERROR(Admit("sendbuff", work.input.data()));
+  if (!work.output.empty()) SCCL_RETURN_IF_ERROR(Admit("recvbuff", work.output.data()));
+  if (work.arrivals.counter != nullptr)
+    SCCL_RETURN_IF_ERROR(Admit("counters", work.arrivals.counter));
+  const std::byte* const scalar = work.call->factor_address;
+  return scalar != nullptr ? Admit("the operator's scalar", scalar) : absl::OkStatus();
+}
+
+absl::Status Engine::Admit(std::string_view name, const void* memory) const {
+  const int device = station_->device;
+  const device::Reach reach = station_->runtime->Inspect(device, memory);
+  if (reach.owner >= 0 && reach.owner != device) {
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "%s is %p, on GPU %d; expected memory of GPU %d", name, memory, reach.owner, device));
+  }
+  if (reach.accessible) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrFormat("%s is %p; expected memory that GPU %d can access", name, memory, device));
+}
+
+absl::StatusOr<Target> Engine::Admit(device::Stream stream, Expansion engine) const {
+  SCCL_ASSIGN_OR_RETURN(const uint64_t capture,
+                        station_->runtime->CaptureOf(station_->device, stream));
+  if (capture != 0 && engine == Expansion::kHost) {
+    return absl::InvalidArgumentError(
+        "the stream is being captured; expected an engine other than HOST, which waits for it");
+  }
+  return Target{stream, capture};
+}
+
+absl::Status Engine::Escalate(const absl::Status& status) {
   if (status.ok()) return status;
-  return board_.Fail({status.code(), absl::StrCat("rank ", program.rank, " ", status.message())});
+  absl::Status failure = board_.Fail(
+      absl::UnknownError(absl::StrCat("rank ", board_.position().rank, " ", status.message())));
+  watcher_.ShareFailure();
+  return failure;
+}
+
+absl::Status Engine::InOrder(std::span<const Target> targets,
+                             absl::FunctionRef<absl::Status()> queue) {
+  device::Runtime& runtime = *station_->runtime;
+  const int device = station_->device;
+  const auto [stream, capture] = targets[0];
+  const Marks& marks = capture != 0 ? captured_ : eager_;
+  return Escalate([&] {
+    for (const Target& other : targets.subspan(1)) {
+      SCCL_RETURN_IF_ERROR(runtime.Record(device, marks.other_stream, other.stream));
+      SCCL_RETURN_IF_ERROR(runtime.Await(device, stream, marks.other_stream));
+    }
+    // Even for the handle that was given last: it may name a per-thread stream, or a new one.
+    if (capture == 0 || std::exchange(last_capture_, capture) == capture) {
+      SCCL_RETURN_IF_ERROR(runtime.Await(device, stream, marks.last_call));
+    }
+    absl::Status status = queue();
+    status.Update(runtime.Record(device, marks.last_call, stream));
+    for (const Target& other : targets.subspan(1)) {
+      status.Update(runtime.Await(device, other.stream, marks.last_call));
+    }
+    return status;
+  }());
+}
+
+absl::Status Engine::QueueKernels(std::span<const Work> works, std::span<const Target> targets) {
+  launched_ = true;
+  return InOrder(targets, [&] { return launcher_->Launch(works, targets[0].stream); });
+}
+
+absl::Status Engine::QueueCopies(std::span<const Work> works, std::span<const Target> targets) {
+  launched_ = true;
+  captured_copies_ |= targets[0].capture != 0;
+  return InOrder(targets, [&] {
+    for (const Work& work : works) SCCL_RETURN_IF_ERROR(launcher_->Copy(work, targets[0].stream));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Engine::QueueForProxy(Mirror mirror, Proxy::Body body,
+                                   std::span<const Target> targets) {
+  return InOrder(targets, [&] {
+    return proxy_->Queue(std::move(mirror), std::move(body), targets[0].stream,
+                         targets[0].capture != 0);
+  });
+}
+
+absl::Status Engine::CopyAndWait(const Mirror& mirror, bool in, std::span<const Target> targets) {
+  std::byte* const base = space_.For(mirror);
+  return InOrder(targets, [&] {
+    for (const Mirror::Range& range : in ? mirror.inputs() : mirror.outputs()) {
+      std::byte* const copy = base + range.offset;
+      SCCL_RETURN_IF_ERROR(station_->runtime->QueueCopy(station_->device, targets[0].stream,
+                                                        in ? copy : range.device,
+                                                        in ? range.device : copy, range.bytes));
+    }
+    return station_->runtime->Synchronize(station_->device, targets[0].stream);
+  });
+}
+
+absl::StatusOr<std::byte*> Engine::Fetch(const Mirror& mirror, std::span<const Target> targets) {
+  SCCL_RETURN_IF_ERROR(CopyAndWait(mirror, /*in=*/true, targets));
+  return space_.For(mirror);
+}
+
+absl::Status Engine::Deliver(const Mirror& mirror, std::span<const Target> targets) {
+  return CopyAndWait(mirror, /*in=*/false, targets);
 }
 
 absl::Status Engine::Flush() {
-  if (const absl::Status status = own_.runtime->SynchronizeEvent(last_call_); !status.ok()) {
-    return board_.Fail(
-        {status.code(), absl::StrCat("rank ", board_.position().rank, " ", status.message())});
-  }
-  PostProgress();
-  ShareFailure();
+  SCCL_RETURN_IF_ERROR(Escalate(station_->runtime->SynchronizeEvent(eager_.last_call)));
+  proxy_->Close();
+  watcher_.PostProgress();
+  watcher_.ShareFailure();
   return board_.failure();
 }
 
-void Engine::PostProgress() {
-  const std::lock_guard lock(relay_mutex_);
-  Window& window = *own_.window;
-  RankEntry& entry = board_.own();
-  const uint64_t tail = Read(window.tail);
-  const uint64_t head = Read(window.head);
-  const uint64_t progress = Read(window.progress);
-  const bool moved = std::exchange(seen_progress_, progress) != progress || head != entry.head();
-
-  // Kernels may overwrite old records while they are copied. Those are then too old to be read
-  // from the board, as long as its head is current, so copy until that holds.
-  for (uint64_t latest = head; latest != entry.head(); latest = Read(window.head)) {
-    const uint64_t first =
-        std::max(entry.head(), latest - std::min<uint64_t>(latest, kHistory)) + 1;
-    for (uint64_t number = first; number <= latest; ++number) {
-      std::array<uint64_t, kRecordWords> words{};
-      std::ranges::transform(window.history[number % kHistory], words.begin(), Read);
-      entry.Start(number, std::bit_cast<CallRecord>(words));
-    }
-  }
-  entry.Finish(tail);
-
-  if (moved || head == tail) return entry.EndWait();
-  entry.BeginWait(static_cast<int>(Read(window.waiting_for)),
-                  entry.WaitingSince().value_or(Uptime()), CallRecord());
+// On a stream of its own, since the program's may be gone, or be waiting for something else.
+absl::Status Engine::Audit(bool closes) const {
+  device::Runtime& runtime = *station_->runtime;
+  SCCL_ASSIGN_OR_RETURN(const device::Stream stream, runtime.CreateStream(station_->device));
+  absl::Status status = launcher_->QueueAudit(closes, stream);
+  status.Update(runtime.Synchronize(station_->device, stream));
+  status.Update(runtime.DestroyStream(stream));
+  return status;
 }
 
-void Engine::ShareFailure() {
-  Window& window = *own_.window;
-  if (const uint64_t from = Read(window.mismatch_from); from != 0 && !board_.failed()) {
-    PostProgress();
-    FailOnSignature(board_, static_cast<int>(from - 1), window.expected, window.received)
-        .IgnoreError();
+absl::Status Engine::Drain(bool sends) {
+  if (!launched_) return absl::OkStatus();
+  uint64_t& debtors = station_->window->activities[sends ? 1 : 0].debtors;
+  for (const absl::Duration start = Uptime(); !board_.failed();) {
+    Ranks gone = 0;
+    for (int rank = 0; rank < board_.position().size; ++rank) {
+      if (board_.entry(rank).presence() != Presence::kPresent) gone |= Only(rank);
+    }
+    SCCL_RETURN_IF_ERROR(Escalate(Audit(/*closes=*/false)));
+    if (debtors == 0) break;
+    if ((debtors & gone) != 0) return FailOnDeparture(board_, std::countr_zero(debtors & gone));
+    board_.own().BeginWait(std::countr_zero(debtors), start, CallRecord());
+    absl::SleepFor(
+        std::clamp((Uptime() - start) / 4, absl::Microseconds(100), absl::Milliseconds(20)));
   }
-  if (board_.failed()) std::atomic_ref(window.stop).store(1);
+  board_.own().EndWait();
+  return board_.failure();
+}
+
+void Engine::Close() {
+  if (std::exchange(closed_, true) || eager_.last_call == nullptr) return;
+  Window& window = *station_->window;
+  std::atomic_ref(window.stop).store(1);
+  station_->runtime->SynchronizeEvent(eager_.last_call).IgnoreError();
+  proxy_->Close();
+  if (last_capture_ == 0 || !launched_) return;
+  // Replays to come will look at these two alone, but one under way needs the rest.
+  KeepForGraphs(station_->home);
+  KeepForGraphs(station_->window);
+  const bool told = Audit(/*closes=*/true).ok();
+  const bool under_way = std::atomic_ref(window.head) != std::atomic_ref(window.tail) &&
+                         std::atomic_ref(window.fault) == 0;
+  if (!told || under_way || captured_copies_) launcher_->KeepInboxes();
 }
 
 }  // namespace sccl::gpu

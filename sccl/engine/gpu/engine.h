@@ -1,62 +1,115 @@
-// Runs all-reduce schedules on GPUs, in stream order, for ranks that share a process.
+// One rank's calls on GPU memory, by whichever engine: their order across streams, and the life of
+// all that they use.
 #pragma once
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
-#include <vector>
+#include <optional>
+#include <span>
+#include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
-#include "sccl/alg/schedule.h"
+#include "sccl/config/settings.h"
 #include "sccl/core/call.h"
 #include "sccl/device/runtime.h"
 #include "sccl/dfx/board.h"
-#include "sccl/dfx/relay.h"
+#include "sccl/engine/gpu/launcher.h"
+#include "sccl/engine/gpu/mirror.h"
+#include "sccl/engine/gpu/proxy.h"
+#include "sccl/engine/gpu/seating.h"
 #include "sccl/engine/gpu/station.h"
+#include "sccl/engine/gpu/watcher.h"
 
 namespace sccl::gpu {
 
-class Engine final : public Relay {
+// A stream, and the capture that it is in, or 0.
+struct Target {
+  bool operator==(const Target&) const = default;
+
+  device::Stream stream;
+  uint64_t capture;
+};
+
+// For the thread that is using the communicator, but for the watcher and the const methods. An
+// error other than kInvalidArgument has failed the communicator.
+class Engine {
  public:
-  // `stations` has one entry per rank. `board` must outlive the engine.
-  static absl::StatusOr<std::unique_ptr<Engine>> Create(
-      const Board& board, std::vector<std::shared_ptr<Station>> stations);
+  // `board` must outlive the engine. Follow with Settle.
+  static absl::StatusOr<std::unique_ptr<Engine>> Create(const Board& board,
+                                                        std::shared_ptr<Station> station,
+                                                        std::span<const Occupant> occupants,
+                                                        bool together, const Settings& settings);
 
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  // Stops whatever still runs.
-  ~Engine() override;
+  ~Engine();
 
-  device::Vendor vendor() const { return own_.runtime->vendor(); }
+  // Whether this rank has mapped all its peers' memory.
+  bool reaches_peers() const { return launcher_ != nullptr; }
+  // Chooses the engine, given the first rank that has not.
+  void Settle(std::optional<int> isolated_rank);
 
-  // Refuses a call that the kernel cannot run, or whose buffers it cannot reach.
-  absl::Status Admit(const Call& call) const;
+  device::Vendor vendor() const { return station_->runtime->vendor(); }
+  const Choice& choice() const { return choice_; }
+  bool runs_kernels() const { return seating_.why_no_kernel.empty(); }
+  Watcher& watcher() { return watcher_; }
 
-  // Queues an admitted call on `stream`, behind this rank's earlier calls on any stream.
-  absl::Status Launch(const Call& call, const Schedule& schedule, device::Stream stream);
+  // The engine that runs a call which asks for `wish`: kHost, kProxy, kKernel or kCopy.
+  absl::StatusOr<Expansion> Resolve(const Call& call, Expansion wish) const;
+  // Refuses memory that is not this GPU's to use, and a stream likewise.
+  absl::Status Admit(const Work& work) const;
+  absl::StatusOr<Target> Admit(device::Stream stream, Expansion engine) const;
+
+  // Each queues admitted calls on the first target, behind the work of all the targets and this
+  // rank's earlier calls, and ahead of the targets' later work.
+  absl::Status QueueKernels(std::span<const Work> works, std::span<const Target> targets);
+  absl::Status QueueCopies(std::span<const Work> works, std::span<const Target> targets);
+  absl::Status QueueForProxy(Mirror mirror, Proxy::Body body, std::span<const Target> targets);
+
+  // The HOST engine's two halves, which wait for the stream. Fetch returns where the copy is.
+  absl::StatusOr<std::byte*> Fetch(const Mirror& mirror, std::span<const Target> targets);
+  absl::Status Deliver(const Mirror& mirror, std::span<const Target> targets);
 
   // Waits for all queued calls, and returns the communicator's failure, if any.
   absl::Status Flush();
-
-  void PostProgress() override;
-  void ShareFailure() override;
+  // Then, on a Watcher::Leave, waits for peers to consume what kernels sent in collectives, or else
+  // in sends.
+  absl::Status Drain(bool sends);
+  // Stops whatever still runs. Nothing uses a Proxy::Body afterwards.
+  void Close();
 
  private:
-  Engine(const Board& board, std::vector<std::shared_ptr<Station>> stations, uint32_t blocks,
-         device::Event last_call);
+  Engine(const Board& board, std::shared_ptr<Station> station, const Settings& settings);
 
-  Program Bind(const Call& call, const Schedule& schedule) const;
+  absl::Status Admit(std::string_view name, const void* memory) const;
+  absl::Status InOrder(std::span<const Target> targets, absl::FunctionRef<absl::Status()> queue);
+  absl::Status CopyAndWait(const Mirror& mirror, bool in, std::span<const Target> targets);
+  absl::Status Audit(bool closes) const;
+  absl::Status Escalate(const absl::Status& status);
 
   const Board& board_;
-  std::vector<std::shared_ptr<Station>> stations_;
-  const Station& own_;
-  uint32_t blocks_;
-  device::Event last_call_;
+  std::shared_ptr<Station> station_;
+  Expansion setting_;
+  Seating seating_;
+  Choice choice_;
+  Watcher watcher_;
+  std::unique_ptr<Launcher> launcher_;
+  std::unique_ptr<Proxy> proxy_;
+  MirrorSpace space_;
 
-  std::mutex relay_mutex_;
-  uint64_t seen_progress_ = 0;
+  // A capture cannot depend on what is outside it, so each side has its own events.
+  struct Marks {
+    device::Event last_call = nullptr;
+    device::Event other_stream = nullptr;
+  };
+  Marks eager_;
+  Marks captured_;
+  uint64_t last_capture_ = 0;
+  bool launched_ = false;
+  bool captured_copies_ = false;
+  bool closed_ = false;
 };
 
 }  // namespace sccl::gpu

@@ -1,165 +1,296 @@
-// The kernel's body, written once for GPUs and for the CPU threads that stand in for them in tests.
-//
-// A Thread knows its place (block, blocks, thread, threads), and provides:
-//   bool SyncAny(bool)       a barrier for the block, which says whether any thread passed true
-//   uint64_t Acquire(word)   a load that later accesses stay behind, system-wide
-//   void Release(word, v)    a store that earlier accesses stay ahead of, system-wide
-//   void Store(word, v)      a store in no particular order, which others may read meanwhile
-//   uint64_t Add(word, v)    an atomic add with both orders, which returns the old value
-//   void Relax()             a pause between polls
-// An access that SyncAny orders before a Release is covered by it.
+// The kernels' bodies, written once for GPUs and for the CPU threads that stand in for them in
+// tests. links.h says what a Thread is.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
-#include "sccl/engine/gpu/move.h"
+#include "sccl/engine/gpu/links.h"
 #include "sccl/engine/gpu/program.h"
+#include "sccl/engine/gpu/reduce.h"
+#include "sccl/engine/gpu/transfers.h"
 
 namespace sccl::gpu {
 
 template <class Thread>
 class Interpreter {
  public:
-  SCCL_DEVICE Interpreter(const Thread& thread, const Program& program, Operands& operands)
+  SCCL_DEVICE Interpreter(const Thread& thread, const Program& program, Workspace& space)
       : thread_(thread),
         program_(program),
-        operands_(operands),
-        own_(*program.inboxes[program.rank]),
-        window_(*program.window),
-        block_(thread.block()),
-        signature_(program.signature) {}
+        space_(space),
+        home_(*program.home),
+        links_(thread, program, space),
+        leads_(thread.thread() == 0) {}
 
   SCCL_DEVICE void Run() {
-    const uint64_t number = thread_.Acquire(&own_.calls_finished) + 1;
-    signature_.sequence = static_cast<uint32_t>(number);
-    if (thread_.SyncAny(thread_.Acquire(&own_.failures) != 0)) return;
-    const bool leads = thread_.thread() == 0;
-    if (leads && block_ == 0) Announce(number);
-
-    uint32_t laps = 0;
-    for (uint64_t chunk = block_; chunk < program_.chunks; chunk += program_.blocks) {
-      for (uint32_t i = 0; i < program_.step_count; ++i) {
-        if (!RunChunk(program_.steps[i], chunk)) return;
+    calls_ = thread_.Load(&home_.calls);
+    links_.ForOwnPorts([&](int peer, bool sends) {
+      links_.PortOf(peer, sends).done = links_.CounterOf(peer, sends);
+      links_.PortOf(peer, sends).open = false;
+    });
+    if (!thread_.SyncAny(leads_ && thread_.Load(&home_.failures) != 0)) {
+      if (links_.pairwise()) {
+        Transfers<Thread>(thread_, program_, space_, links_).Run();
+      } else {
+        int task = 0;
+        while (task < program_.task_count && RunTask(task)) ++task;
       }
-      if (leads && ++laps % 64 == 0) thread_.Store(&window_.progress, chunk);
     }
-
-    thread_.SyncAny(false);
-    if (leads &&
-        thread_.Add(&own_.blocks_finished, 1) + 1 == static_cast<uint64_t>(thread_.blocks())) {
-      thread_.Release(&own_.blocks_finished, 0);
-      thread_.Release(&own_.calls_finished, number);
-      thread_.Release(&window_.tail, number);
-    }
+    links_.ForOwnPorts([&](int peer, bool sends) {
+      links_.CounterOf(peer, sends) = links_.PortOf(peer, sends).done;
+    });
+    if (IsLastOf(thread_.blocks(), &home_.blocks_done)) Conclude();
   }
 
  private:
-  // Reading the window crosses the bus, so it is looked at only once in this many polls.
-  static constexpr uint32_t kPollsPerCheck = 1024;
-
-  SCCL_DEVICE void Announce(uint64_t number) const {
-    uint64_t* const record = window_.history[number % kHistory];
-    for (int i = 0; i < kRecordWords; ++i) thread_.Store(&record[i], program_.record[i]);
-    thread_.Release(&window_.head, number);
-  }
-
-  // Each thread looks after some of the ports; all move the data.
-  SCCL_DEVICE bool RunChunk(const Program::Step& step, uint64_t chunk) const {
-    const uint64_t begin = chunk * step.chunk_bytes;
-    if (chunk != 0 && begin >= step.bytes) return true;
-    const uint64_t left = step.bytes - begin;
-    const int ports = step.source_count + step.destination_count;
-
-    bool failed = false;
-    for (int i = thread_.thread(); i < ports && !failed; i += thread_.threads()) {
-      const Program::Port& port = program_.ports[step.first_port + i];
-      failed = i < step.source_count
-                   ? !OpenSource(port, begin, operands_.sources[i])
-                   : !OpenDestination(port, begin, operands_.destinations[i - step.source_count]);
+  // Where a chunk of an action comes from and goes to.
+  struct Ends {
+    SCCL_DEVICE const std::byte* Source(int rank) const {
+      return rank == self ? input : space->in[rank].data;
     }
-    if (thread_.SyncAny(failed)) return false;
-    Move(thread_, signature_, step, operands_,
-         left < step.chunk_bytes ? static_cast<uint32_t>(left) : step.chunk_bytes);
+    SCCL_DEVICE std::byte* Destination(int rank) const {
+      return rank == self ? output : space->out[rank].data;
+    }
+    SCCL_DEVICE uint64_t Factor(int rank) const {
+      return rank == self ? factor : links->FactorFrom(rank);
+    }
+
+    const Workspace* space;
+    const Links<Thread>* links;
+    const std::byte* input;
+    std::byte* output;
+    uint64_t factor;
+    int self;
+  };
+
+  // Counts this block, and tells all its threads whether that makes `blocks`.
+  SCCL_DEVICE bool IsLastOf(int blocks, uint64_t* counter) const {
+    if (blocks > 1) thread_.Flush();
     thread_.SyncAny(false);
+    return blocks == 1 ||
+           thread_.SyncAny(leads_ && thread_.Add(counter, 1) + 1 == static_cast<uint64_t>(blocks));
+  }
 
-    for (int i = thread_.thread(); i < ports; i += thread_.threads()) {
-      const int peer = program_.ports[step.first_port + i].peer;
-      if (peer < 0) continue;
-      Mailbox& theirs = MailboxOf(peer, program_.rank);
-      if (i < step.source_count) {
-        thread_.Release(&theirs.consumed, ++own_.received[block_][peer]);
-      } else {
-        theirs.signatures[own_.sent[block_][peer] % kSlots] = signature_;
-        thread_.Release(&theirs.arrived, ++own_.sent[block_][peer]);
+  SCCL_DEVICE bool RunTask(int index) {
+    const Task& task = program_.tasks[index];
+    if (task.starts_call) ++calls_;
+    call_ = task.signature;
+    call_.sequence = static_cast<uint32_t>(calls_);
+    if (task.starts_call && thread_.block() == 0) Announce(task);
+    if (!AwaitInput(task, index)) return false;
+    factor_ = task.factor_address != nullptr ? LoadBits(task.factor_address, task.formula.size)
+                                             : task.factor;
+
+    const Action* const first = &program_.actions[task.first_action];
+    const Action* const end = first + task.action_count;
+    uint32_t laps = 0;
+    for (uint64_t chunk = thread_.block(); chunk < task.chunks;
+         chunk += program_.layout.task_blocks) {
+      for (const Action *round = first, *next = first; round != end; round = next) {
+        while (next != end && next->round == round->round) ++next;
+        if (!RunRound(task, round, next, chunk)) return false;
       }
+      if (leads_ && ++laps % 16 == 0) thread_.Store(&links_.activity().progress, thread_.Now());
     }
-    thread_.SyncAny(false);  // The next step may give these counters to other threads.
-    return true;
-  }
-
-  SCCL_DEVICE bool OpenSource(const Program::Port& port, uint64_t begin,
-                              const std::byte*& data) const {
-    if (port.peer < 0) {
-      data = program_.input + port.offset + begin;
-      return true;
-    }
-    const uint64_t message = own_.received[block_][port.peer];
-    const Mailbox& mailbox = MailboxOf(program_.rank, port.peer);
-    if (!AwaitAtLeast(&mailbox.arrived, message + 1, port.peer)) return false;
-    data = Slot(program_.rank, port.peer, message);
-    const Signature received = mailbox.signatures[message % kSlots];
-    if (received == signature_) return true;
-    if (thread_.Add(&own_.failures, 1) == 0) {
-      window_.expected = signature_;
-      window_.received = received;
-      thread_.Release(&window_.mismatch_from, port.peer + 1);
-    }
-    return false;
-  }
-
-  SCCL_DEVICE bool OpenDestination(const Program::Port& port, uint64_t begin,
-                                   std::byte*& data) const {
-    if (port.peer < 0) {
-      data = program_.output + port.offset + begin;
-      return true;
-    }
-    const uint64_t message = own_.sent[block_][port.peer];
-    data = Slot(port.peer, program_.rank, message);
-    return message < kSlots || AwaitAtLeast(&MailboxOf(program_.rank, port.peer).consumed,
-                                            message + 1 - kSlots, port.peer);
-  }
-
-  SCCL_DEVICE bool AwaitAtLeast(const uint64_t* counter, uint64_t needed, int peer) const {
-    for (uint32_t polls = 1; thread_.Acquire(counter) < needed; ++polls) {
-      thread_.Relax();
-      if (polls % kPollsPerCheck != 0) continue;
-      thread_.Store(&window_.waiting_for, peer);
-      if (thread_.Acquire(&own_.failures) != 0 || thread_.Acquire(&window_.stop) != 0) {
-        thread_.Add(&own_.failures, 1);
-        return false;
-      }
+    if (!AwaitLoans(first, end)) return false;
+    if (index + 1 < program_.task_count &&
+        IsLastOf(program_.task_blocks, &home_.blocks_past[index]) && leads_) {
+      Retire(task);
     }
     return true;
   }
 
-  SCCL_DEVICE Mailbox& MailboxOf(int owner, int writer) const {
-    return program_.inboxes[owner]->mailboxes[block_][writer];
+  // Packets spare the record a fence, which would cross the bus.
+  SCCL_DEVICE void Announce(const Task& task) const {
+    const auto* const record = reinterpret_cast<const std::byte*>(&task);
+    for (int i = thread_.thread(); i < 2 * kRecordWords; i += thread_.threads()) {
+      thread_.Store(&program_.window->history[calls_ % kHistory][i],
+                    Stamp(Get<uint32_t>(record, i), calls_));
+    }
+    if (leads_) thread_.Store(&program_.window->head, calls_);
   }
 
-  SCCL_DEVICE std::byte* Slot(int owner, int writer, uint64_t message) const {
-    const size_t index =
-        (static_cast<size_t>(block_) * program_.ranks + writer) * kSlots + message % kSlots;
-    return reinterpret_cast<std::byte*>(program_.inboxes[owner] + 1) + index * program_.slot_bytes;
+  SCCL_DEVICE void Retire(const Task& task) const {
+    if (task.arrivals != nullptr) thread_.Add(task.arrivals, -uint64_t{task.arrivals_needed});
+    if (task.ends_call) thread_.Store(&program_.window->tail, calls_);
+  }
+
+  SCCL_DEVICE bool AwaitInput(const Task& task, int index) const {
+    const bool joins = task.depends && program_.task_blocks > 1;
+    if (!joins && task.arrivals == nullptr) return true;
+    const auto ready = [&] {
+      return (!joins || thread_.Acquire(&home_.blocks_past[index - 1]) ==
+                            static_cast<uint64_t>(program_.task_blocks)) &&
+             (task.arrivals == nullptr || thread_.Acquire(task.arrivals) >= task.arrivals_needed);
+    };
+    // A wait for this rank's other blocks is not posted, as it would hide whom those wait for.
+    const int peer = task.arrivals != nullptr ? program_.rank : kAnySource;
+    return !thread_.SyncAny(leads_ && !links_.Await(peer, call_, ready));
+  }
+
+  SCCL_DEVICE bool AwaitLoans(const Action* action, const Action* end) const {
+    uint32_t borrowers = 0;
+    for (; action != end; ++action) borrowers |= action->lends ? action->destinations : 0;
+    if (borrowers == 0) return true;
+    bool failed = false;
+    links_.ForOwnPorts([&](int peer, bool sends) {
+      if (!sends || (borrowers >> peer & 1) == 0 || failed) return;
+      failed = !links_.Await(peer, call_, [&] { return links_.Owes(peer, 0); });
+    });
+    return !thread_.SyncAny(failed);
+  }
+
+  // Elements in a chunk, or -1 if the action has no such chunk. An empty action has chunk 0.
+  SCCL_DEVICE static int CountOf(const Task& task, const Action& action, uint64_t chunk) {
+    const uint64_t begin = chunk << action.chunk_shift;
+    if (chunk != 0 && begin >= action.count) return -1;
+    const uint64_t most = task.only_signals ? 0 : uint64_t{1} << action.chunk_shift;
+    return static_cast<int>(action.count - begin < most ? action.count - begin : most);
+  }
+
+  // What round 0 sends, round 1 receives, and that is the input. Later messages carry results.
+  SCCL_DEVICE bool OpenPort(const Task& task, const Action& action, uint64_t chunk, int peer,
+                            bool sends) const {
+    const int count = CountOf(task, action, chunk);
+    if (count < 0) return true;
+    const bool raw = action.round == (sends ? 0 : 1);
+    // A signal stands for a slot that copy engines have filled or emptied, and is fenced like one.
+    const uint32_t bytes = task.only_signals
+                               ? program_.layout.slot_bytes
+                               : count * (raw ? task.formula.size : task.formula.output_size);
+    Header header{call_, factor_, nullptr};
+    if (task.uneven) header.signature.count = action.count;
+    if (action.lends)
+      header.loan = action.input + (chunk << action.chunk_shift) * task.formula.size;
+    bool failed = false;
+    const auto opens = [&] {
+      return sends ? links_.TrySend(peer, bytes, header)
+                   : links_.TryReceive(peer, bytes, header.signature, failed);
+    };
+    return links_.Await(peer, call_, opens) && !failed;
+  }
+
+  SCCL_DEVICE bool RunRound(const Task& task, const Action* first, const Action* end,
+                            uint64_t chunk) const {
+    bool failed = false;
+    links_.ForOwnPorts([&](int peer, bool sends) {
+      const Action* action = first;
+      while (action != end && ((sends ? action->destinations : action->sources) >> peer & 1) == 0) {
+        ++action;
+      }
+      if (action == end || peer == program_.rank || failed) return;
+      failed = !OpenPort(task, *action, chunk, peer, sends);
+    });
+    return !thread_.SyncAny(failed) && links_.Exchange(call_, [&] {
+      for (const Action* action = first; action != end; ++action) Move(task, *action, chunk);
+    });
+  }
+
+  SCCL_DEVICE void Move(const Task& task, const Action& action, uint64_t index) const {
+    const int count = CountOf(task, action, index);
+    if (count <= 0) return;
+    const Formula& formula = task.formula;
+    const uint64_t begin = index << action.chunk_shift;
+    const int self = program_.rank;
+    const auto own = [self](Ranks ranks) { return (ranks >> self & 1) != 0; };
+    Chunk<Ends> chunk{
+        {&space_, &links_, action.input + (own(action.sources) ? begin * formula.size : 0),
+         action.output + (own(action.destinations) ? begin * formula.output_size : 0), factor_,
+         self},
+        0,
+        action.reduces ? static_cast<int>(program_.layout.ranks) : 1,
+        action.destinations,
+        static_cast<uint32_t>(count),
+        static_cast<uint32_t>(thread_.thread()),
+        static_cast<uint32_t>(thread_.threads())};
+    if (action.reduces) return Reduce(chunk, formula);
+    while ((action.sources >> chunk.first_source & 1) == 0) ++chunk.first_source;
+    // Neither a borrower nor a buffer that is its own source needs a copy.
+    const std::byte* const source = chunk.ends.Source(chunk.first_source);
+    for (int rank = 0; action.destinations >> rank != 0; ++rank) {
+      const std::byte* const to = chunk.ends.Destination(rank);
+      if (to == nullptr || to == source) chunk.destinations &= ~(1U << rank);
+    }
+    if (chunk.destinations == 0) return;
+    Copy(chunk, count * (action.round == 0 ? formula.size : formula.output_size));
+  }
+
+  // For the block that ends last.
+  SCCL_DEVICE void Conclude() {
+    const bool failed = thread_.SyncAny(leads_ && thread_.Load(&home_.failures) != 0);
+    if (failed) SpoilOutputs();
+    if (!leads_) return;
+    thread_.Store(&home_.blocks_done, 0);
+    if (program_.transfer_count != 0) {
+      thread_.Store(&program_.window->activities[1].progress, thread_.Now());
+    }
+    if (failed || program_.task_count == 0) return;
+    if (links_.pairwise()) {
+      for (int i = 0; i < program_.task_count; ++i) calls_ += program_.tasks[i].starts_call ? 1 : 0;
+    }
+    for (int i = 0; i + 1 < program_.task_count; ++i) thread_.Store(&home_.blocks_past[i], 0);
+    thread_.Store(&home_.calls, calls_);
+    Retire(program_.tasks[program_.task_count - 1]);
+  }
+
+  SCCL_DEVICE void SpoilOutputs() const {
+    for (int i = 0; i < program_.task_count; ++i) {
+      const Task& task = program_.tasks[i];
+      for (int j = 0; j < task.action_count; ++j) {
+        const Action& action = program_.actions[task.first_action + j];
+        if (action.output == nullptr) continue;
+        Spoil(action.output, action.count, task.formula.output_type, task.formula.output_size,
+              thread_.thread(), thread_.threads());
+      }
+      thread_.SyncAny(false);  // Outputs may overlap.
+    }
+    for (int i = 0; i < program_.transfer_count; ++i) {
+      const Transfer& transfer = program_.transfers[i];
+      if (transfer.sends) continue;
+      Spoil(transfer.data, transfer.count, transfer.type, transfer.size, thread_.thread(),
+            thread_.threads());
+    }
   }
 
   const Thread& thread_;
   const Program& program_;
-  Operands& operands_;
-  Inbox& own_;
-  Window& window_;
-  int block_;
-  Signature signature_;
+  Workspace& space_;
+  Home& home_;
+  Links<Thread> links_;
+  bool leads_;
+  uint64_t calls_ = 0;  // Started, the present one included.
+  Signature call_;
+  uint64_t factor_ = 0;
 };
+
+template <class Thread>
+SCCL_DEVICE void RunAudit(const Thread& thread, const Audit& audit) {
+  if (audit.closes) {
+    thread.Add(&audit.home->failures, 1);
+    return;
+  }
+  const Layout& layout = audit.layout;
+  uint64_t debtors[2] = {};
+  for (uint32_t lane = 0; lane < layout.lanes(); ++lane) {
+    for (uint32_t peer = 0; peer < layout.ranks; ++peer) {
+      const auto* mailbox = reinterpret_cast<Mailbox*>(audit.inbox + layout.MailboxAt(peer, lane));
+      if (static_cast<uint32_t>(thread.Acquire(&mailbox->consumed)) !=
+          audit.home->sent[lane][peer]) {
+        debtors[lane < layout.task_lanes ? 0 : 1] |= 1U << peer;
+      }
+    }
+  }
+  for (int i = 0; i < 2; ++i) thread.Store(&audit.window->activities[i].debtors, debtors[i]);
+}
+
+template <class Thread>
+SCCL_DEVICE void PassGate(const Thread& thread, const Gate& gate) {
+  while (thread.Acquire(gate.closed) == 0) {
+    if (thread.Acquire(gate.word) == 0) return thread.Release(gate.word, gate.value);
+    thread.Relax();
+  }
+}
 
 }  // namespace sccl::gpu

@@ -1,4 +1,4 @@
-// The interpreter on AMD and NVIDIA GPUs. All memory ordering is in GpuThread.
+// The kernels on AMD and NVIDIA GPUs. All memory ordering is in GpuThread.
 
 #include <hip/hip_runtime.h>
 
@@ -11,19 +11,27 @@ namespace sccl::gpu {
 namespace {
 
 struct GpuThread {
+  // Looking at the window crosses the bus.
+  static constexpr uint32_t kPollsPerCheck = 1024;
+
   __device__ int block() const { return static_cast<int>(blockIdx.x); }
   __device__ int blocks() const { return static_cast<int>(gridDim.x); }
   __device__ int thread() const { return static_cast<int>(threadIdx.x); }
   __device__ int threads() const { return static_cast<int>(blockDim.x); }
 
-  __device__ static void Store(volatile uint64_t* word, uint64_t value) { *word = value; }
+  __device__ static bool SyncAny(bool value) {
+    return __syncthreads_or(static_cast<int>(value)) != 0;
+  }
 
 #ifdef __HIP_PLATFORM_AMD__
   // AMD's barrier does not wait for other wavefronts' stores to leave the compute unit, so each
-  // wavefront flushes its own.
-  __device__ static bool SyncAny(bool value) {
-    __threadfence_system();
-    return __syncthreads_or(static_cast<int>(value)) != 0;
+  // wavefront flushes its own. Atomics without a named scope have the system's.
+  __device__ static void Flush() { __threadfence_system(); }
+  __device__ static uint64_t Load(const uint64_t* word) {
+    return __atomic_load_n(word, __ATOMIC_RELAXED);
+  }
+  __device__ static void Store(uint64_t* word, uint64_t value) {
+    __atomic_store_n(word, value, __ATOMIC_RELAXED);
   }
   __device__ static uint64_t Acquire(const uint64_t* word) {
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
@@ -35,9 +43,18 @@ struct GpuThread {
     return __atomic_fetch_add(word, value, __ATOMIC_ACQ_REL);
   }
   __device__ static void Relax() { __builtin_amdgcn_s_sleep(1); }
+  __device__ static uint64_t Now() { return wall_clock64(); }
 #else
   // In PTX's model a release is cumulative over what a barrier ordered before it.
-  __device__ static bool SyncAny(bool value) { return __syncthreads_or(value) != 0; }
+  __device__ static void Flush() {}
+  __device__ static uint64_t Load(const uint64_t* word) {
+    uint64_t value;
+    asm volatile("ld.relaxed.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+  }
+  __device__ static void Store(uint64_t* word, uint64_t value) {
+    asm volatile("st.relaxed.sys.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
+  }
   __device__ static uint64_t Acquire(const uint64_t* word) {
     uint64_t value;
     asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
@@ -55,6 +72,11 @@ struct GpuThread {
     return old;
   }
   __device__ static void Relax() {}
+  __device__ static uint64_t Now() {
+    uint64_t nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return nanoseconds;
+  }
 #endif
 };
 
@@ -67,13 +89,26 @@ struct GpuThread {
 
 __global__ void __launch_bounds__(kThreadsPerBlock)
     RunProgram(const SCCL_GRID_CONSTANT Program program) {
-  __shared__ Operands operands;
+  __shared__ Workspace space;
   const GpuThread thread;
-  Interpreter<GpuThread>(thread, program, operands).Run();
+#ifdef __HIP_PLATFORM_AMD__
+  // Clang may make such a copy too, so the parameter is read where it lies.
+  static_cast<void>(program);
+  const auto& in_place = *(const Program*)__builtin_amdgcn_kernarg_segment_ptr();
+  Interpreter<GpuThread>(thread, in_place, space).Run();
+#else
+  Interpreter<GpuThread>(thread, program, space).Run();
+#endif
 }
 
+__global__ void RunGate(const Gate gate) { PassGate(GpuThread(), gate); }
+
+__global__ void RunAuditor(const Audit audit) { RunAudit(GpuThread(), audit); }
+
 [[gnu::constructor]] void Install() {
-  installed_kernel = reinterpret_cast<const void*>(&RunProgram);
+  installed_kernels = {reinterpret_cast<const void*>(&RunProgram),
+                       reinterpret_cast<const void*>(&RunGate),
+                       reinterpret_cast<const void*>(&RunAuditor)};
 }
 
 }  // namespace

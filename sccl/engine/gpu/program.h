@@ -1,4 +1,5 @@
-// What the host and the kernel share: plain structs, with no vendor header.
+// The kernel's parameter: a batch of calls, each a schedule bound to addresses. Plain structs, with
+// no vendor header. A graph replays it unchanged, so it holds nothing that counts.
 #pragma once
 
 #include <cstddef>
@@ -6,93 +7,120 @@
 
 #include "sccl/core/signature.h"
 #include "sccl/core/types.h"
+#include "sccl/engine/gpu/layout.h"
 
 namespace sccl::gpu {
 
-inline constexpr int kMaxRanks = 16;
-inline constexpr int kMaxBlocks = 16;
-inline constexpr int kThreadsPerBlock = 512;
-// Messages in flight per block and peer. Two rounds can share a link.
-inline constexpr int kSlots = 2;
-inline constexpr int kHistory = 64;
-inline constexpr int kRecordWords = 8;
+// A set of ranks, one bit each.
+using Ranks = uint16_t;
+static_assert(kMaxRanks <= 8 * sizeof(Ranks));
 
-// What one block of a peer writes into this rank's memory, so that every poll is local.
-struct alignas(128) Mailbox {
-  uint64_t arrived;   // Messages that the peer has sent.
-  uint64_t consumed;  // Of this rank's messages to the peer.
-  Signature signatures[kSlots];
-};
+constexpr Ranks Only(int rank) { return static_cast<Ranks>(1U << rank); }
 
-// The start of a rank's device memory. The slots follow it, by block, then peer, then slot.
-struct Inbox {
-  Mailbox mailboxes[kMaxBlocks][kMaxRanks];
-
-  // Written by this rank alone. Counting here, and not on the host, keeps a relaunch right.
-  uint64_t sent[kMaxBlocks][kMaxRanks];
-  uint64_t received[kMaxBlocks][kMaxRanks];
-  uint64_t calls_finished;
-  uint64_t blocks_finished;
-  uint64_t failures;
-};
-
-// Pinned memory, through which the host watches and stops a running kernel.
-struct Window {
-  uint64_t stop;  // The only word that the host writes.
-  uint64_t head;
-  uint64_t tail;
-  uint64_t progress;  // Changes now and then during a long call.
-  uint64_t waiting_for;
-  uint64_t history[kHistory][kRecordWords];
-
-  uint64_t mismatch_from;  // 1 + the peer whose signature differed. Written last.
-  Signature expected;
-  Signature received;
-};
-
-// A schedule bound to addresses: the kernel's parameter.
-struct Program {
-  struct Port {
-    uint64_t offset;  // In bytes, into the input or the output.
-    int32_t peer;     // -1 for a local range.
-  };
-
-  // Its ports are its sources, then its destinations. Block b runs chunks b, b + blocks, ...
-  struct Step {
-    uint64_t bytes;
-    uint32_t chunk_bytes;
-    uint8_t first_port;
-    uint8_t source_count;
-    uint8_t destination_count;
-    bool reduces;
-  };
-
-  Signature signature;
-  uint64_t record[kRecordWords];
+// Reduces its sources in rank order, or copies the only one. This rank's own bit stands for its
+// input among the sources, and for its output among the destinations.
+struct Action {
+  uint64_t count;
   const std::byte* input;
   std::byte* output;
+  Ranks sources;
+  Ranks destinations;
+  uint8_t chunk_shift;  // A chunk has 2^this elements. Block b takes chunks b, b + blocks, ...
+  uint8_t round;
+  bool reduces;
+  bool lends;  // Its peers may read the input where it is.
+};
+
+// How elements are reduced.
+struct Formula {
+  DataType type;
+  DataType output_type;
+  ReduceOp op;
+  uint8_t size;
+  uint8_t output_size;
+  TypeKind kind;
+  TypeKind output_kind;
+};
+
+// A collective. In each of its rounds, a peer is the source of one action at most, and likewise the
+// destination.
+struct Task {
+  Signature signature;
+  uint64_t labels[kRecordWords - 3];  // The rest of its record.
+  uint64_t chunks;                    // Of its longest action.
+  uint64_t factor;
+  const std::byte* factor_address;
+  uint64_t* arrivals;  // If not null, the task starts once this has reached `arrivals_needed`.
+  uint32_t arrivals_needed;
+  Formula formula;
+  uint8_t first_action;
+  uint8_t action_count;
+  bool uneven;   // Messages are signed with their action's count.
+  bool depends;  // It shares memory with an earlier task, so all blocks must be past those.
+  // For a call that takes several tasks, between which copy engines move the data.
+  bool only_signals;
+  bool starts_call;
+  bool ends_call;
+};
+
+// A send or a receive.
+struct Transfer {
+  uint64_t count;
+  std::byte* data;
+  uint32_t tag;
+  DataType type;
+  uint8_t size;
+  uint8_t peer;
+  bool sends;
+};
+
+struct Program {
+  static constexpr int kMaxTasks = 8;
+  static constexpr int kMaxActions = 40;
+  static constexpr int kMaxTransfers = 64;
+
+  Layout layout;
+  Home* home;
   Window* window;
-  Inbox* inboxes[kMaxRanks];
+  std::byte* inboxes[kMaxRanks];
+  uint64_t patience;  // The longest wait, in ticks of the GPU's clock.
   int32_t rank;
-  int32_t ranks;
-  uint32_t blocks;  // The same on all ranks; a short call launches fewer.
-  uint32_t slot_bytes;
-  uint64_t chunks;  // Of the longest step.
-  uint32_t step_count;
-  Step steps[2 * kMaxRanks];
-  Port ports[6 * kMaxRanks];
+  int32_t task_blocks;  // The grid's first blocks run the tasks, and the others the transfers.
+  int32_t task_count;
+  int32_t action_count;
+  int32_t transfer_count;
+  Task tasks[kMaxTasks];
+  Action actions[kMaxActions];
+  Transfer transfers[kMaxTransfers];
 };
 
 static_assert(sizeof(Program) <= 4096, "Both vendors limit a kernel's parameters to 4 KiB.");
+static_assert(Program::kMaxActions >= 2 * kMaxRanks && Program::kMaxTasks <= kMaxCountedTasks);
 
-constexpr bool KernelReduces(DataType type, ReduceOp op) {
-  return op <= ReduceOp::kMin && (InfoOf(type).kind == TypeKind::kFloat
-                                      ? SizeOf(type) > 1
-                                      : type == DataType::kInt32 || type == DataType::kInt64);
-}
+// The parameter of a one-thread kernel that waits for `*word` to be 0, and then stores `value` in
+// it. Once `*closed` is set, it does neither.
+struct Gate {
+  uint64_t* word;
+  const uint64_t* closed;
+  uint64_t value;
+};
 
-// The kernel that runs a Program, as device::Launch wants it. Set before main by the one backend
-// that is linked in.
-inline const void* installed_kernel = nullptr;
+// The parameter of a one-thread kernel that posts the debtors in the window, or else makes all
+// later kernels of this rank end at once.
+struct Audit {
+  Layout layout;
+  Home* home;
+  Window* window;
+  std::byte* inbox;
+  bool closes;
+};
+
+// As device::Launch wants them. Set before main by the one backend that is linked in.
+struct Kernels {
+  const void* program = nullptr;
+  const void* gate = nullptr;
+  const void* audit = nullptr;
+};
+inline Kernels installed_kernels;
 
 }  // namespace sccl::gpu

@@ -1,6 +1,7 @@
-// The interpreter on the stand-in's CPU threads.
+// The kernels on the stand-in's CPU threads.
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <thread>
 
@@ -12,31 +13,51 @@ namespace sccl::gpu {
 namespace {
 
 struct CpuThread : device::StandInThread {
+  static constexpr uint32_t kPollsPerCheck = 8;
+
+  static void Flush() {}
+  static uint64_t Load(const uint64_t* word) {
+    return std::atomic_ref(*const_cast<uint64_t*>(word)).load(std::memory_order_relaxed);
+  }
+  static void Store(uint64_t* word, uint64_t value) {
+    std::atomic_ref(*word).store(value, std::memory_order_relaxed);
+  }
   static uint64_t Acquire(const uint64_t* word) {
     return std::atomic_ref(*const_cast<uint64_t*>(word)).load(std::memory_order_acquire);
   }
   static void Release(uint64_t* word, uint64_t value) {
     std::atomic_ref(*word).store(value, std::memory_order_release);
   }
-  static void Store(uint64_t* word, uint64_t value) {
-    std::atomic_ref(*word).store(value, std::memory_order_relaxed);
-  }
   static uint64_t Add(uint64_t* word, uint64_t value) {
     return std::atomic_ref(*word).fetch_add(value, std::memory_order_acq_rel);
   }
-  static void Relax() { std::this_thread::yield(); }
+  static void Relax() { std::this_thread::sleep_for(std::chrono::microseconds(200)); }
+  static uint64_t Now() {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  }
 };
 
-constexpr device::StandInKernel kRunProgram = [](const device::StandInThread& place,
+static_assert(sizeof(Workspace) <= device::StandInThread::kSharedBytes);
+
+constexpr device::StandInKernel kRunProgram = [](const device::StandInThread& thread,
                                                  const void* parameter) {
-  static_assert(sizeof(Operands) <= sizeof(device::StandInThread::Block::shared));
-  const CpuThread thread{place};
-  Interpreter<CpuThread>(thread, *static_cast<const Program*>(parameter),
-                         *static_cast<Operands*>(place.shared_memory()))
+  const CpuThread cpu{thread};
+  Interpreter<CpuThread>(cpu, *static_cast<const Program*>(parameter),
+                         *static_cast<Workspace*>(thread.shared_memory()))
       .Run();
 };
 
-[[gnu::constructor]] void Install() { installed_kernel = &kRunProgram; }
+constexpr device::StandInKernel kRunGate = [](const device::StandInThread& thread,
+                                              const void* parameter) {
+  PassGate(CpuThread{thread}, *static_cast<const Gate*>(parameter));
+};
+
+constexpr device::StandInKernel kRunAudit = [](const device::StandInThread& thread,
+                                               const void* parameter) {
+  RunAudit(CpuThread{thread}, *static_cast<const Audit*>(parameter));
+};
+
+[[gnu::constructor]] void Install() { installed_kernels = {&kRunProgram, &kRunGate, &kRunAudit}; }
 
 }  // namespace
 }  // namespace sccl::gpu

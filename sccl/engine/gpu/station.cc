@@ -2,58 +2,96 @@
 
 #include <algorithm>
 #include <bit>
+#include <mutex>
 #include <new>
 #include <utility>
+#include <vector>
 
-#include "absl/strings/str_cat.h"
+#include "absl/strings/escaping.h"
 #include "sccl/core/status.h"
+#include "sccl/engine/gpu/program.h"
+#include "sccl/os/process.h"
 #include "sccl/os/shared_by_key.h"
 
 namespace sccl::gpu {
 namespace {
 
-constexpr size_t kMaxSlotBytes = size_t{256} << 10;
+using device::Runtime;
 
-absl::StatusOr<Station> MakeStation(int device, int ranks, size_t staging_bytes) {
-  SCCL_ASSIGN_OR_RETURN(device::Runtime* const runtime, device::GetRuntime());
+constexpr uint32_t kDefaultBlocks = 16;
+constexpr uint32_t kMostPacketBytes = 4 << 10;
+constexpr size_t kMostSlotBytes = 256 << 10;
+
+Layout LayoutFor(uint32_t ranks, const Settings& settings) {
+  Layout layout{};
+  layout.ranks = ranks;
+  layout.task_lanes = settings.gpu_blocks != 0 ? settings.gpu_blocks : kDefaultBlocks;
+  layout.transfer_lanes = std::max(layout.task_lanes / 4, 1U);
+  layout.packet_bytes = std::min(std::bit_floor(kPacketSpace / ranks), kMostPacketBytes);
+  const size_t share = settings.buffer_bytes / (layout.lanes() * ranks * kSlots);
+  layout.slot_bytes =
+      std::clamp<size_t>(std::bit_floor(share), 2 * layout.packet_bytes, kMostSlotBytes);
+  return layout;
+}
+
+absl::Status AddInbox(Station& station, const Layout& layout) {
+  Runtime& runtime = *station.runtime;
+  station.layout = layout;
+  const size_t bytes = layout.SlotAt(layout.ranks, 0, 0);
+  SCCL_ASSIGN_OR_RETURN(station.inbox,
+                        Adopt<std::byte>(runtime.Allocate(station.device, bytes, /*shared=*/true),
+                                         runtime, &Runtime::Free));
+  SCCL_RETURN_IF_ERROR(runtime.Zero(station.device, station.inbox.get(), layout.SlotAt(0, 0, 0)));
+  station.card.handle =
+      absl::BytesToHexString(runtime.Export(station.device, station.inbox.get()).value_or(""));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Station> MakeStation(int device, int ranks, const Settings& settings) {
+  SCCL_ASSIGN_OR_RETURN(Runtime* const runtime, device::GetRuntime());
   SCCL_RETURN_IF_ERROR(device::CheckDevice(*runtime, device));
-  if (ranks > kMaxRanks) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("nranks is ", ranks, "; expected at most ", kMaxRanks, " on GPUs"));
-  }
+  SCCL_ASSIGN_OR_RETURN(const device::Traits traits, runtime->TraitsOf(device));
+  SCCL_RETURN_IF_ERROR(runtime->Load(device, installed_kernels.gate, 1).status());
+  SCCL_RETURN_IF_ERROR(runtime->Load(device, installed_kernels.audit, 1).status());
   SCCL_ASSIGN_OR_RETURN(const int resident,
-                        runtime->Load(device, installed_kernel, kThreadsPerBlock));
-  const size_t slots = size_t{kMaxBlocks} * ranks * kSlots;
-  const size_t slot_bytes = std::min(std::bit_floor(staging_bytes / slots), kMaxSlotBytes);
+                        runtime->Load(device, installed_kernels.program, kThreadsPerBlock));
+  Station station{
+      runtime, device, traits.ticks_per_second, {traits.bus_id, "", resident, traits.queues}};
+  if (ranks <= kMaxRanks) SCCL_RETURN_IF_ERROR(AddInbox(station, LayoutFor(ranks, settings)));
 
   SCCL_ASSIGN_OR_RETURN(
-      void* const on_device,
-      runtime->Allocate(device, sizeof(Inbox) + slots * slot_bytes, /*shared=*/true));
-  const std::shared_ptr<Inbox> inbox(static_cast<Inbox*>(on_device), [runtime](Inbox* memory) {
-    runtime->Free(memory).IgnoreError();
-  });
-  SCCL_RETURN_IF_ERROR(runtime->Zero(device, on_device, sizeof(Inbox)));
-
-  SCCL_ASSIGN_OR_RETURN(void* const pinned, runtime->AllocatePinned(device, sizeof(Window)));
-  const std::shared_ptr<Window> window(new (pinned) Window{}, [runtime](Window* memory) {
-    runtime->FreePinned(memory).IgnoreError();
-  });
-  return Station{runtime, device, resident, static_cast<uint32_t>(slot_bytes), inbox, window};
+      station.home, Adopt<Home>(runtime->Allocate(device, sizeof(Home), /*shared=*/false), *runtime,
+                                &Runtime::Free));
+  SCCL_RETURN_IF_ERROR(runtime->Zero(device, station.home.get(), sizeof(Home)));
+  SCCL_ASSIGN_OR_RETURN(station.window,
+                        Adopt<Window>(runtime->AllocatePinned(device, sizeof(Window)), *runtime,
+                                      &Runtime::FreePinned));
+  new (station.window.get()) Window{};
+  return station;
 }
+
+struct Kept {
+  std::mutex mutex;
+  std::vector<std::shared_ptr<const void>> memory;
+};
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Station>> Station::Create(uint64_t key, int device, int ranks,
-                                                         size_t staging_bytes) {
-  SCCL_ASSIGN_OR_RETURN(Station station, MakeStation(device, ranks, staging_bytes));
+                                                         const Settings& settings) {
+  SCCL_ASSIGN_OR_RETURN(Station station, MakeStation(device, ranks, settings));
   return SharedByKey<Station>::Get(key, [&station] { return std::move(station); });
 }
 
 absl::StatusOr<std::shared_ptr<Station>> Station::Find(uint64_t key) {
-  return SharedByKey<Station>::Get(key, [] {
-    return absl::FailedPreconditionError(
-        "all the ranks of a GPU communicator must be in one process");
-  });
+  return SharedByKey<Station>::Get(
+      key, [] { return absl::AbortedError("a rank of this process has given up"); });
+}
+
+void KeepForGraphs(std::shared_ptr<const void> memory) {
+  Kept& kept = PerProcess<Kept>();
+  const std::lock_guard lock(kept.mutex);
+  kept.memory.push_back(std::move(memory));
 }
 
 }  // namespace sccl::gpu

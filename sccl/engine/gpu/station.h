@@ -5,28 +5,45 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "sccl/config/settings.h"
 #include "sccl/device/runtime.h"
-#include "sccl/engine/gpu/program.h"
+#include "sccl/engine/gpu/card.h"
+#include "sccl/engine/gpu/layout.h"
 
 namespace sccl::gpu {
 
-// One rank's memory on and beside its GPU. Peers' kernels write into it until they end, so all the
-// ranks share the ownership of all the stations.
+// One rank's memory on and beside its GPU. Peers' kernels write into the inbox until they end, so
+// the ranks of a process share the ownership of their stations.
 struct Station {
   // Allocates, clears and loads all that a call needs: doing so later, while a peer's kernel
   // waits, could deadlock. `key` is unique to the rank.
   static absl::StatusOr<std::shared_ptr<Station>> Create(uint64_t key, int device, int ranks,
-                                                         size_t staging_bytes);
+                                                         const Settings& settings);
 
   // The station that another thread of this process has created.
   static absl::StatusOr<std::shared_ptr<Station>> Find(uint64_t key);
 
   device::Runtime* runtime;
   int device;
-  int resident_blocks;  // Of SCCL's kernel, on this device.
-  uint32_t slot_bytes;
-  std::shared_ptr<Inbox> inbox;
-  std::shared_ptr<Window> window;
+  double ticks_per_second;
+  Card card;
+  Layout layout = {};
+  std::shared_ptr<std::byte> inbox = nullptr;  // Null if there are too many ranks for a kernel.
+  std::shared_ptr<Home> home = nullptr;
+  std::shared_ptr<Window> window = nullptr;
 };
+
+// Takes ownership of what the runtime has allocated.
+template <class T>
+absl::StatusOr<std::shared_ptr<T>> Adopt(const absl::StatusOr<void*>& memory,
+                                         device::Runtime& runtime,
+                                         absl::Status (device::Runtime::*free)(void*)) {
+  if (!memory.ok()) return memory.status();
+  return std::shared_ptr<T>(static_cast<T*>(*memory),
+                            [&runtime, free](T* last) { (runtime.*free)(last).IgnoreError(); });
+}
+
+// Keeps memory until the process ends, because a graph that uses it may be replayed at any time.
+void KeepForGraphs(std::shared_ptr<const void> memory);
 
 }  // namespace sccl::gpu

@@ -40,6 +40,9 @@ class Collectives final : public Activity {
   void Queue(const Job& job, bool independent);
   bool idle() const { return queue_.empty(); }
 
+  // Goes on from the board's count, after another engine has run calls.
+  void Resume() { started_ = mesh().board().own().head(); }
+
   // The most jobs under way at once.
   static constexpr size_t kMostInFlight = shm::Link::kWindow;
 

@@ -1,0 +1,77 @@
+// The KERNEL and COPY engines: binds schedules to addresses, and queues them on a stream.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "sccl/alg/schedule.h"
+#include "sccl/config/settings.h"
+#include "sccl/core/call.h"
+#include "sccl/engine/gpu/program.h"
+#include "sccl/engine/gpu/seating.h"
+#include "sccl/engine/gpu/station.h"
+
+namespace sccl::gpu {
+
+// A counter that a producer's kernel raises, and the value at which a call may read its input.
+struct Arrivals {
+  uint64_t* counter = nullptr;
+  uint32_t needed = 0;
+};
+
+// A call that has been checked.
+struct Work {
+  const Call* call;
+  std::span<const std::byte> input;  // From the buffer's start to the end of its last block.
+  std::span<const std::byte> output;
+  const Schedule* schedule = nullptr;  // A direct one. Null for a send or receive.
+  bool registered = false;             // Its input is.
+  Arrivals arrivals = {};
+};
+
+// For one thread at a time.
+class Launcher {
+ public:
+  // Maps all peers' inboxes. Fails if one is out of reach.
+  static absl::StatusOr<std::unique_ptr<Launcher>> Connect(const Station& own, int rank,
+                                                           std::span<const Occupant> occupants,
+                                                           int most_blocks,
+                                                           const Settings& settings);
+
+  // As few launches as the work fits in. Sends and receives go with the last collectives.
+  absl::Status Launch(std::span<const Work> works, device::Stream stream);
+
+  // Has copy engines move the data of a collective that does not reduce, between signals.
+  absl::Status Copy(const Work& work, device::Stream stream);
+
+  absl::Status QueueAudit(bool closes, device::Stream stream) const;
+
+  // For a graph with copies, which unlike kernels cannot be told that the communicator is gone.
+  void KeepInboxes() const;
+
+ private:
+  Launcher(const Station& own, int rank, const Settings& settings);
+
+  Action Bind(const Work& work, const Step& step) const;
+  Task& AddTask(const Work& work);
+  void AddSignals(const Work& work, Ranks partners, bool first, bool last);
+  Ranks Borrowers(const Work& work) const;
+  absl::Status AddTransfers(std::span<const Work> works, device::Stream stream);
+  absl::Status CopyPiece(const Action& action, uint64_t offset, uint64_t bytes,
+                         device::Stream stream) const;
+  absl::Status Flush(device::Stream stream);
+
+  const Station& own_;
+  ProtocolChoice protocol_;
+  bool batches_;
+  std::vector<std::shared_ptr<std::byte>> inboxes_;
+  std::vector<int> devices_;  // By rank; -1 for those of other processes.
+  Program program_{};         // The next launch.
+};
+
+}  // namespace sccl::gpu

@@ -1,0 +1,183 @@
+// Random calls on every GPU engine, against the reference that the host engine is held to.
+
+#include <array>
+#include <deque>
+#include <random>
+
+#include "absl/flags/flag.h"
+#include "tests/support/gpu_job.h"
+
+ABSL_FLAG(int, batches, 6, "Batches of random calls per job.");
+ABSL_FLAG(uint64_t, most_bytes, 300000, "About the largest block.");
+
+namespace sccl::test {
+namespace {
+
+void Launch(const Trial& trial, scclEngine_t engine, bool as_plan, scclComm_t comm,
+            scclStream_t stream) {
+  scclCall_t call = trial.call();
+  call.engine = engine;
+  if (!as_plan) {
+    EXPECT_SCCL(engine == scclEngineAuto ? trial.Launch(stream) : scclLaunch(&call, comm, stream));
+    return;
+  }
+  scclPlan_t plan = nullptr;
+  ASSERT_SCCL(scclPlanCreate(&plan, &call, nullptr, 0, comm));
+  EXPECT_SCCL(scclPlanLaunch(plan, stream));
+  EXPECT_SCCL(scclPlanDestroy(plan));
+}
+
+// Ranks agree on the calls and their engines. Each chooses for itself where its buffers are and how
+// it makes the calls.
+void RunBatches(const Rank& self, uint64_t seed, bool mixes_engines) {
+  std::mt19937_64 shared(seed);
+  std::mt19937_64 own(seed * 1000 + self.rank);
+  const GpuStream streams[2];
+  uint64_t calls = 0;
+  for (int batch = 0; batch < absl::GetFlag(FLAGS_batches); ++batch) {
+    const bool many_short = shared() % 4 == 0;
+    std::deque<Trial> trials;
+    for (uint64_t left = 1 + shared() % (many_short ? 12 : 3); left > 0; --left, ++calls) {
+      Placement placement = Placement::Draw(own);
+      if (own() % 2 == 0) placement.input_shift = placement.output_shift = 0;
+      placement.library_memory = true;
+      placement.device = 0;
+      trials.emplace_back(
+          Scenario::Draw(shared, self.size, many_short ? 512 : absl::GetFlag(FLAGS_most_bytes)),
+          placement, self.rank, self.comm);
+    }
+    self.Meet();
+    const bool grouped = own() % 2 == 0;
+    if (grouped) scclGroupStart();
+    for (const Trial& trial : trials) {
+      const auto engine = static_cast<scclEngine_t>(mixes_engines ? shared() % 5 : 0);
+      const bool as_plan = own() % 5 == 0;
+      Launch(trial, engine, as_plan, self.comm, streams[own() % 2].get());
+    }
+    if (grouped) {
+      EXPECT_SCCL(scclGroupEnd());
+    }
+    for (const GpuStream& stream : streams) EXPECT_SCCL(stream.Finish(self.comm));
+    self.Meet();
+    for (const Trial& trial : trials) trial.Check();
+  }
+  scclCommInfo_t info{};
+  ASSERT_SCCL(scclCommGetInfo(self.comm, &info));
+  EXPECT_THAT((std::array{info.submitted, info.head, info.tail}), testing::Each(calls));
+  EXPECT_NE(info.deviceKind, scclDeviceHost);
+}
+
+void RunJobs(Job job, const std::string& engine, bool mixes_engines = false) {
+  for (job.ranks = 1; job.ranks <= std::min(absl::GetFlag(FLAGS_max_ranks), 8); ++job.ranks) {
+    const uint64_t seed = std::hash<std::string>()(job.settings[0]) + static_cast<int>(job.as) +
+                          absl::GetFlag(FLAGS_seed) * 100 + job.ranks * 10;
+    RunOnGpu(job, [&](Rank& self) {
+      if (self.size > 1) {
+        EXPECT_EQ(EngineOf(self.comm), engine);
+      }
+      RunBatches(self, seed, mixes_engines);
+    });
+  }
+}
+
+constexpr RanksAs kThreads = RanksAs::kThreads;
+
+TEST(GpuProperty, KernelOnThreads) {
+  RunJobs({.as = kThreads, .settings = {"SCCL_OP_EXPANSION_MODE=auto"}}, "KERNEL");
+}
+
+TEST(GpuProperty, KernelLendingAllItCanUnbatched) {
+  RunJobs({.as = kThreads, .settings = {"SCCL_PROTO=single-copy", "SCCL_GPU_BATCH_LAUNCH=off"}},
+          "KERNEL");
+}
+
+TEST(GpuProperty, KernelOnProcesses) {
+  RunJobs({.settings = {"SCCL_OP_EXPANSION_MODE=KERNEL_ONLY"}}, "KERNEL");
+}
+
+TEST(GpuProperty, Copy) {
+  RunJobs({.as = kThreads, .settings = {"SCCL_OP_EXPANSION_MODE=CCU_MS", "SCCL_GPU_BLOCKS=1"}},
+          "COPY");
+}
+
+TEST(GpuProperty, ProxyOnProcessesThatShareAGpu) {
+  RunJobs({.settings = {"SCCL_OP_EXPANSION_MODE=AIV"}}, "PROXY");
+}
+
+TEST(GpuProperty, ProxyOnThreadsOfSeveralHosts) {
+  RunJobs({.as = kThreads,
+           .settings = {"SCCL_DETERMINISTIC=strict"},
+           .hosts = {0, 1, 1, 0, 2, 2, 2, 2}},
+          "PROXY");
+}
+
+TEST(GpuProperty, Host) {
+  RunJobs({.as = kThreads, .settings = {"SCCL_OP_EXPANSION_MODE=host_ts"}}, "HOST");
+}
+
+TEST(GpuProperty, EachCallOnAnEngineOfItsOwn) {
+  RunJobs({.as = kThreads, .settings = {"SCCL_PLAN_CACHE=off"}}, "KERNEL", /*mixes_engines=*/true);
+}
+
+TEST(GpuProperty, ThreadsWhoseStreamsTakeTurns) {
+  const auto body = [](Rank& self) {
+    EXPECT_EQ(EngineOf(self.comm), "HOST");
+    RunBatches(self, 1, /*mixes_engines=*/false);
+  };
+  RunOnGpu({.ranks = 3, .as = kThreads}, body, /*queues=*/1);
+}
+
+// Long enough for the vector loops, with elements left over.
+TEST(GpuProperty, EveryTypeAndOperator) {
+  RunOnGpu({.ranks = 3, .as = kThreads}, [](Rank& self) {
+    const GpuStream stream;
+    std::deque<Trial> trials;
+    for (const scclDataType_t type : kAllTypes) {
+      for (const scclRedOp_t op : OperatorsOf(type)) {
+        for (const scclDataType_t output : OutputTypesOf(type, op)) {
+          trials.emplace_back(Scenario{.ranks = 3,
+                                       .type = type,
+                                       .output_type = output,
+                                       .op = op,
+                                       .count = 251,
+                                       .seed = trials.size()},
+                              kOnGpu, self.rank, self.comm);
+        }
+      }
+    }
+    self.Meet();
+    scclGroupStart();
+    for (const Trial& trial : trials) EXPECT_SCCL(trial.Launch(stream.get()));
+    EXPECT_SCCL(stream.Finish(self.comm, scclGroupEnd()));
+    self.Meet();
+    for (const Trial& trial : trials) trial.Check();
+  });
+}
+
+// Each engine cuts these into several pieces.
+TEST(GpuProperty, LongCalls) {
+  RunOnGpu({.ranks = 3, .as = kThreads, .settings = {"SCCL_GPU_BLOCKS=2"}}, [](Rank& self) {
+    const GpuStream stream;
+    for (const scclEngine_t engine : {scclEngineKernel, scclEngineCopy, scclEngineProxy}) {
+      std::deque<Trial> trials;
+      for (const scclOperation_t operation : {scclOpAllReduce, scclOpBroadcast, scclOpAlltoAllV}) {
+        Placement placement = kOnGpu;
+        placement.in_place = self.rank == 1;
+        trials.emplace_back(Scenario{.operation = operation,
+                                     .ranks = 3,
+                                     .root = 1,
+                                     .count = 150001,
+                                     .matrix = {7, 150001, 0, 150001, 1, 40000, 9, 40000, 90000}},
+                            placement, self.rank, self.comm);
+      }
+      self.Meet();
+      for (const Trial& trial : trials) Launch(trial, engine, false, self.comm, stream.get());
+      EXPECT_SCCL(stream.Finish(self.comm));
+      self.Meet();
+      for (const Trial& trial : trials) trial.Check();
+    }
+  });
+}
+
+}  // namespace
+}  // namespace sccl::test
