@@ -20,6 +20,7 @@
 #include "tests/support/cluster_job.h"
 
 ABSL_FLAG(int, faults, 50, "Jobs to run, with a fault each.");
+ABSL_FLAG(std::string, kind, "", "Runs only the faults of this kind, as the table names it.");
 ABSL_FLAG(int, first_fault, 0, "The number of the first, which with --seed decides all about it.");
 
 namespace sccl::test {
@@ -309,6 +310,8 @@ TEST(Faults, CauseNoHangNoWrongResultAndNoWrongCulprit) {
     for (int number = first; number < first + absl::GetFlag(FLAGS_faults) && !HasFailure();
          ++number) {
       const Fault fault(absl::GetFlag(FLAGS_seed) * 1000003 + number);
+      const std::string only = absl::GetFlag(FLAGS_kind);
+      if (!only.empty() && only != kNames[static_cast<int>(fault.kind)]) continue;
       SCOPED_TRACE(absl::StrFormat("fault %d: %s, rank %d of %d on %d hosts", number,
                                    kNames[static_cast<int>(fault.kind)], fault.victim, fault.ranks,
                                    fault.hosts));

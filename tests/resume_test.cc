@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 #include <random>
 #include <string>
 #include <thread>
@@ -70,6 +71,27 @@ TEST(Reset, FailsNoCallAndSpoilsNoResult) {
                      .ranks_per_host = 2,
                      .settings = {kMeetOnHost0, "SCCL_SOCKET_STREAMS=2"}},
                     resets / 4);
+}
+
+TEST(Reset, InTheMiddleOfASendLosesNothing) {
+  SKIP_WITHOUT_NETWORK();
+  // At this speed the send takes a third of a second.
+  ClusterJob{.network = {.megabits_per_second = 100}}.Run([](Rank& self, const Network& network) {
+    std::vector<uint32_t> data(kLong);
+    std::vector<uint32_t> expected(kLong);
+    std::iota(expected.begin(), expected.end(), 0);
+    if (self.rank == 1) {
+      ASSERT_SCCL(scclRecv(data.data(), kLong, scclUint32, 0, self.comm, nullptr));
+      EXPECT_TRUE(data == expected);
+      return self.Meet();
+    }
+    const std::jthread resetter([&] {
+      usleep(100000);
+      EXPECT_GT(network.ResetAll(0), 0);
+      self.Meet();
+    });
+    ASSERT_SCCL(scclSend(expected.data(), kLong, scclUint32, 1, self.comm, nullptr));
+  });
 }
 
 TEST(Reset, IsRepairedWhileTheSenderIsAway) {

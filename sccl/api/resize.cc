@@ -65,10 +65,11 @@ scclResult_t scclCommShrink(scclComm_t comm, const int* excludeRanksList, int ex
     SCCL_RETURN_IF_ERROR(sccl::CheckRankList("excludeRanksList", excluded, ranks));
     if ((shrinkFlags & SCCL_SHRINK_ABORT) != 0) parent->Abort();
     if (std::ranges::find(excluded, self) != excluded.end()) return api::Order{};
-    const auto shrink =
-        (shrinkFlags & SCCL_SHRINK_SURVIVORS) != 0 ? sccl::ShrinkToSurvivors : sccl::Shrink;
-    return api::Order{
-        [=](sccl::Blueprint child) { return shrink(*parent, excluded, std::move(child)); }};
+    const bool of_survivors = (shrinkFlags & SCCL_SHRINK_SURVIVORS) != 0;
+    return api::Order{[=](sccl::Blueprint child) {
+      return of_survivors ? sccl::ShrinkToSurvivors(*parent, excluded, child)
+                          : sccl::Shrink(*parent, excluded, std::move(child));
+    }};
   };
   return api::Resize(__func__, comm, newcomm, config, plan);
 }

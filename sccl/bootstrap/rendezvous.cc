@@ -205,7 +205,8 @@ absl::StatusOr<std::vector<Packet>> Rendezvous::AwaitOutcome() {
   std::vector<Packet> all;
   while (std::ssize(all) < size) {
     absl::StatusOr<std::optional<Packet>> packet = leader.Receive();
-    if (absl::IsAborted(packet.status())) return Vanished(0);
+    lost_leader_ = absl::IsAborted(packet.status());
+    if (lost_leader_) return Vanished(0);
     if (!packet.ok()) return GiveUp(Blame(self, packet.status()));
     if (!*packet) {
       const absl::Duration left = deadline_ + kGrace - Uptime();

@@ -50,6 +50,9 @@ class Rendezvous {
   // failure. Returns that failure if it comes to light within a moment, and else the symptom.
   absl::Status FindCause(const absl::Status& symptom);
 
+  // Whether an exchange has failed because rank 0 went without a word.
+  bool lost_leader() const { return lost_leader_; }
+
   // Whether the next exchange is already bound to fail.
   bool Disturbed() const;
 
@@ -82,6 +85,7 @@ class Rendezvous {
   SuspensionDetector suspension_;
   absl::Status failure_;
   bool met_ = false;
+  bool lost_leader_ = false;
   std::vector<PacketLine> lines_;  // By rank on rank 0; elsewhere the one to rank 0.
 };
 

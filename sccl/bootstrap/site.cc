@@ -104,7 +104,7 @@ absl::StatusOr<Site> FromNoticeboard(Noticeboard& board, const Job& job, const S
   SCCL_RETURN_IF_ERROR(listeners.status());
   const std::pair<std::string, std::string> parts = absl::StrSplit(notice, '/');
   const std::optional<Secret> secret = Secret::FromHex(parts.first);
-  const std::vector<Address> addresses = SplitAddresses(parts.second);
+  std::vector<Address> addresses = SplitAddresses(parts.second);
   if (!secret || addresses.empty())
     return absl::UnavailableError("rank 0 could not listen on any interface");
 
@@ -113,7 +113,7 @@ absl::StatusOr<Site> FromNoticeboard(Noticeboard& board, const Job& job, const S
   venue.door = secret->Derive("meeting").Hex();
   venue.advice = "SCCL_SOCKET_IFNAME chooses the interface";
   venue.open = [listeners] { return listeners; };
-  venue.locate = [addresses] { return addresses; };
+  venue.locate = [addresses = std::move(addresses)] { return addresses; };
   std::string meeting = venue.door;
   return Site{std::move(meeting), std::move(venue), Whereabouts::From(settings)};
 }

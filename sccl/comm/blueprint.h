@@ -25,6 +25,9 @@ struct Blueprint {
   bool is_world = true;
   // Whether it keeps connections open just to notice deaths. Thousands of splits cannot all do so.
   bool watches_peers = true;
+  // If rank 0 dies while it announces success, some ranks have the communicator and others do not.
+  // With this, they all have it or none has, so that they know which one to shrink.
+  bool outlives_leader = false;
   int parent_rank = 0;
   bool crowded = false;                        // Whether the parent was.
   std::function<absl::Status()> interruption;  // Polled while waiting; an error ends creation.

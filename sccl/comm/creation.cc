@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "sccl/bootstrap/rendezvous.h"
 #include "sccl/comm/member.h"
 #include "sccl/comm/outreach.h"
@@ -54,8 +55,14 @@ class Creation {
     absl::StatusOr<std::vector<Packet>> attached =
         together ? std::move(introductions) : MeetSharers();
     if (absl::IsAborted(attached.status())) return rendezvous_.FindCause(attached.status());
-    const absl::StatusOr<std::vector<Packet>> reports =
+    absl::StatusOr<std::vector<Packet>> reports =
         rendezvous_.Exchange(Connect(std::move(attached)));
+    if (rendezvous_.lost_leader() && blueprint_.outlives_leader && AllOthersAreConnected()) {
+      wiring_.segment->board()
+          .Fail(absl::AbortedError("rank 0 died while it made the communicator"))
+          .IgnoreError();
+      reports = std::vector<Packet>(position_.size);
+    }
     if (!reports.ok()) {
       // Other ranks may have heard of success already.
       if (wiring_.segment) {
@@ -201,6 +208,16 @@ class Creation {
     std::string report = ProbeReads();
     if (wiring_.gpu) report += wiring_.gpu->reaches_peers() ? kCanRead : kCannotRead;
     return Contribution{std::move(report), {}};
+  }
+
+  // Of those but rank 0. If so, it may have told some of success, and all come to this verdict.
+  bool AllOthersAreConnected() const {
+    const Board& board = wiring_.segment->board();
+    while (!board.Survey()) absl::SleepFor(absl::Milliseconds(1));
+    const std::vector<RankState> ranks = board.ReadAll();
+    return std::all_of(ranks.begin() + 1, ranks.end(), [](const RankState& state) {
+      return state.pid != 0 && state.presence == Presence::kPresent && !state.outdated;
+    });
   }
 
   absl::Status AdoptProcesses(std::vector<Packet>& attached) {

@@ -46,6 +46,7 @@ class Lookout {
 Blueprint Successor(const Communicator& parent, std::span<const int> ranks, Blueprint child) {
   child.site.meeting = absl::StrCat("survivors ", absl::StrJoin(ranks, " "));
   if (child.name.empty()) child.name = parent.blueprint().name;
+  child.outlives_leader = true;
   child.watches_peers = parent.blueprint().watches_peers;
   return child;
 }
@@ -66,7 +67,7 @@ absl::StatusOr<std::shared_ptr<Communicator>> Shrink(const Communicator& parent,
 
 absl::StatusOr<std::shared_ptr<Communicator>> ShrinkToSurvivors(const Communicator& parent,
                                                                 std::span<const int> excluded,
-                                                                Blueprint child) {
+                                                                const Blueprint& child) {
   if (std::ranges::find(excluded, parent.position().rank) != excluded.end()) return nullptr;
   const absl::Duration limit = child.settings.value_or(parent.settings()).connect_timeout;
   const absl::Duration deadline = Uptime() + limit;

@@ -21,6 +21,6 @@ absl::StatusOr<std::shared_ptr<Communicator>> Shrink(const Communicator& parent,
 // that it sees, and starts over when that changes, so they succeed only once they agree.
 absl::StatusOr<std::shared_ptr<Communicator>> ShrinkToSurvivors(const Communicator& parent,
                                                                 std::span<const int> excluded,
-                                                                Blueprint child);
+                                                                const Blueprint& child);
 
 }  // namespace sccl

@@ -115,7 +115,9 @@ std::span<const OtherVariable> OtherVariables() {
   static constexpr OtherVariable kVariables[] = {
       {"SCCL_RANK", "This process's rank, from 0. Set by `sccl run`."},
       {"SCCL_WORLD_SIZE", "The number of ranks. Set by `sccl run`."},
-      {"SCCL_JOB_ID", "Text that tells this job from others on the host. Set by `sccl run`."},
+      {"SCCL_JOB_ID",
+       "Text that tells this job from others on the host. Set by `sccl run`, and optional with "
+       "`SCCL_COMM_ID` or a rank table."},
       {"SCCL_LAUNCHER_PID", "The process id of `sccl run`, which sets it."},
       {"SCCL_TOKEN",
        "The secret that admits a rank to a job which meets through `SCCL_COMM_ID` or a rank table. "

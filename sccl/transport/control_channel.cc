@@ -254,7 +254,8 @@ bool ControlChannel::Settled() {
   return board_.failed() == has_spread_failure_ &&
          std::ranges::all_of(outboxes_, [this](const auto& entry) {
            const auto& [peer, outbox] = entry;
-           return !IsPresent(peer) || board_.entry(peer).outdated() ||
+           const RankState state = board_.entry(peer).Read(Uptime());
+           return !IsPresent(peer) || state.outdated || state.stopped ||
                   know_failure_.contains(peer) ||
                   (outbox.empty() && carrier_.ControlLink(peer).Delivered());
          });

@@ -99,6 +99,8 @@ Network::Route& Network::RouteTo(int lane, int peer) {
     route.companion = AddConnection(route, kLeastCapacity);
     route.link = options_.fabric->MakeLink(
         *route.companion, capacity, [this, peer](const absl::Status& cause) {
+          // A late receipt to a peer that has left is no loss.
+          if (board_.entry(peer).presence() != Presence::kPresent) return;
           board_
               .Fail({cause.code(), absl::StrCat("rank ", board_.position().rank, "'s link to rank ",
                                                 peer, ": ", cause.message())})
