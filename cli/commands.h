@@ -14,5 +14,7 @@ absl::StatusOr<int> PerfCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> TopoCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> ExplainCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> ConfigCommand(const std::vector<std::string>& arguments);
+absl::StatusOr<int> DoctorCommand(const std::vector<std::string>& arguments);
+absl::StatusOr<int> TraceCommand(const std::vector<std::string>& arguments);
 
 }  // namespace sccl::cli

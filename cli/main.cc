@@ -25,6 +25,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"topo", "Show this machine and the job", TopoCommand},
     {"explain", "Show which algorithm a call would get, and why", ExplainCommand},
     {"config", "Show each setting and where its value came from", ConfigCommand},
+    {"doctor", "Diagnose running jobs or saved records, or check the machine", DoctorCommand},
+    {"trace", "Merge all ranks' recent calls into a timeline for Perfetto", TraceCommand},
 });
 
 void PrintUsage(FILE* to) {

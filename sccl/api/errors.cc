@@ -52,7 +52,11 @@ scclResult_t ReportError(std::string_view where, scclComm_t handle, const absl::
     if (const auto communicator = handle->Observe(); communicator.ok()) {
       const Board& board = (*communicator)->board();
       if (absl::IsInvalidArgument(status)) board.own().NoteRefusal(text);
-      if (status == board.failure()) text = DescribeFailure(**communicator);
+      if (status == board.failure()) {
+        text = DescribeFailure(**communicator);
+        (*communicator)->wiring().guardianship->ward().PerformAutopsy();  // The caller may exit
+                                                                          // next.
+      }
     }
     is_news = handle->NoteError(text) || absl::IsInvalidArgument(status);
   }

@@ -448,6 +448,74 @@ scclResult_t scclStreamAddCallback(scclStream_t stream, scclCallback_t callback,
 /* Waits, then frees. */
 scclResult_t scclStreamDestroy(scclStream_t stream);
 
+/* ---- Diagnosis and task records ------------------------------------------------------------- */
+
+typedef SCCL_ENUM{scclFormatText = 0, scclFormatJson = 1} scclFormat_t;
+
+/* Why `comm` has failed or is held up, or that nothing is wrong. From any thread; asking other
+ * hosts takes up to a second. The text is valid until this thread calls this function again. */
+scclResult_t scclCommGetDiagnosis(scclComm_t comm, scclFormat_t format, const char** text);
+
+/* A rank runs collectives in one order, and sends and receives in another, whichever streams they
+ * were given. Tasks from scclOperationAddTask count as pairwise. */
+typedef SCCL_ENUM{scclTasksCollective = 0, scclTasksPairwise = 1} scclTaskStream_t;
+
+typedef SCCL_ENUM{
+    scclTaskCopy = 0,   scclTaskReduce = 1, scclTaskSend = 2,   scclTaskReceive = 3,
+    scclTaskSignal = 4, scclTaskWait = 5,   scclTaskKernel = 6,
+} scclTaskKind_t;
+
+typedef SCCL_ENUM{
+    scclLinkLocal = 0, scclLinkShm = 1, scclLinkPeerMemory = 2, scclLinkTcp = 3, scclLinkRdma = 4,
+} scclLinkType_t;
+
+typedef SCCL_ENUM{
+    scclTaskDone = 0, scclTaskOpen = 1, /* Its operation has not finished. */
+    scclTaskWaiting = 2,                /* The rank waits in this one. */
+} scclTaskState_t;
+
+/* The strings are valid until this thread calls scclCommGetTask again. */
+typedef struct {
+  scclTaskKind_t kind;
+  scclLinkType_t link;
+  scclTaskState_t state;
+  int peer;        /* -1 for a local task, or for a receive from any rank. */
+  uint64_t source; /* Addresses; 0 for a link or for scratch memory. */
+  uint64_t destination;
+  uint64_t bytes;
+  uint64_t call;     /* The number of its collective; 0 for a send or receive. */
+  int64_t beginTime; /* Of its operation, in nanoseconds since 1970; 0 if not taken. */
+  int64_t endTime;
+  const char* description; /* One line with all that is known. */
+  const char* concise;     /* Such as "S(3)". */
+} scclTaskInfo_t;
+
+/* This rank's tasks are numbered from 0 on each stream, and [*first, *end) are still on record.
+ * Both calls are safe from any thread. */
+scclResult_t scclCommGetTaskRange(scclComm_t comm, scclTaskStream_t stream, uint64_t* first,
+                                  uint64_t* end);
+scclResult_t scclCommGetTask(scclComm_t comm, scclTaskStream_t stream, uint64_t task,
+                             scclTaskInfo_t* info);
+
+/* ---- Operations of your own ----------------------------------------------------------------- */
+
+/* Makes what this thread does until scclOperationEnd count as one collective call on a host
+ * communicator, with the same records and diagnosis. Ranks must agree on all three arguments. A
+ * collective made in between is a call of its own, and the operation counts as finished with it. */
+scclResult_t scclOperationBegin(const char* name, size_t count, scclDataType_t datatype,
+                                scclComm_t comm);
+
+/* Records a task that you are about to do by your own means. `peer` is -1 for a local one. */
+scclResult_t scclOperationAddTask(scclTaskKind_t kind, int peer, const void* source,
+                                  void* destination, size_t bytes, scclComm_t comm);
+
+/* Polls `ready`, ever less often, until it returns nonzero. The wait is for `peer`, or with -1 for
+ * any rank, and it is reported, times out and fails as SCCL's own waits do. */
+scclResult_t scclOperationWait(int peer, int (*ready)(void* userData), void* userData,
+                               scclComm_t comm);
+
+scclResult_t scclOperationEnd(scclComm_t comm);
+
 #undef SCCL_ENUM
 #ifdef __cplusplus
 }

@@ -11,11 +11,14 @@
 #include <thread>
 #include <utility>
 
+#include "sccl/bootstrap/consultation.h"
+#include "sccl/bootstrap/detours.h"
 #include "sccl/core/status.h"
 #include "sccl/debug/log.h"
 #include "sccl/dfx/diagnosis.h"
 #include "sccl/dfx/verdict.h"
 #include "sccl/os/clock.h"
+#include "sccl/os/exit_watch.h"
 #include "sccl/os/poll_set.h"
 #include "sccl/os/process.h"
 #include "sccl/os/thread.h"
@@ -24,6 +27,7 @@ namespace sccl {
 namespace {
 
 constexpr int kPeriodMs = 50;
+constexpr int kPeriodForVisitorsMs = 5;
 constexpr absl::Duration kBeforeInquiry = absl::Milliseconds(100);
 
 // A rank that is gone is harmless until a call that it did not finish has begun. If it is not known
@@ -51,17 +55,19 @@ void CheckWait(const Ward& ward, absl::Duration since, absl::Duration now) {
   // Any deadlock from differing calls has a waiter whose calls differ from its own peer's.
   if (const int peer = board.own().waiting_for(); peer >= 0) {
     if (now - since >= kBeforeInquiry) board.Inquire(peer);
-    if (FindMismatch({{board.own().Read(now), board.entry(peer).Read(now)}})) {
+    const std::optional<uint64_t> number =
+        FindMismatch({{board.own().Read(now), board.entry(peer).Read(now)}});
+    if (number && *number <= ward.compared_calls) {
       return FailOnMismatch(board, "the ranks' calls differ").IgnoreError();
     }
   }
   if (now - since >= ward.timeout) {
-    if (board.Survey()) FailOnTimeout(board, ward.timeout).IgnoreError();
+    if (board.Survey()) FailOnTimeout(board, ward.id, ward.timeout).IgnoreError();
   } else if (now - since >= ward.stall_report && board.StallIsUnreported(since) && board.Survey() &&
              board.ClaimStallReport(since, now) && !IsLeftToAnotherHost(board)) {
     SCCL_WARN("%s: still waiting after %s in %s", ward.name,
               absl::FormatDuration(ward.stall_report),
-              DescribeStall(board.ReadAll(), board.position().rank));
+              DiagnoseStall(board.ReadAll(), board.position().rank, ward.id).text);
   }
 }
 
@@ -78,7 +84,7 @@ class Control {
     wards_.insert(ward);
     const size_t known = peers_.size();
     for (const auto& process : ward->processes) {
-      if (process) ++peers_[process].wards;
+      if (process) ++peers_.try_emplace(process, process->lifeline).first->second.wards;
     }
     if (peers_.size() != known) waker_.Wake();
     return absl::OkStatus();
@@ -89,8 +95,9 @@ class Control {
     {
       const std::lock_guard lock(mutex_);
       if (wards_.erase(ward) == 0) return;
+      detours_.Forget(ward);
       for (const auto& process : ward->processes) {
-        if (process && --peers_[process].wards == 0) peers_.erase(process);
+        if (process && --peers_.at(process).wards == 0) peers_.erase(process);
       }
       stop_ = wards_.empty();
       if (!stop_) return;
@@ -102,6 +109,10 @@ class Control {
 
  private:
   struct Peer {
+    explicit Peer(const Fd& lifeline) : exit(lifeline) {}
+
+    ExitWatch exit;
+    std::optional<int> wait_status;
     int wards = 0;
     bool ended = false;
   };
@@ -110,6 +121,7 @@ class Control {
     const int pid = getpid();
     SuspensionDetector suspension;
     absl::Duration resumed;
+    Reception reception;
     std::unique_lock lock(mutex_);
     while (!stop_) {
       std::vector<std::shared_ptr<const PeerProcess>> living;
@@ -119,9 +131,10 @@ class Control {
         living.push_back(process);
         watched.push_back({process->lifeline.get(), 0, 0});
       }
+      reception.AddWatches(watched);
       watched.push_back(waker_.watch());
       lock.unlock();
-      poll(watched.data(), watched.size(), kPeriodMs);
+      poll(watched.data(), watched.size(), reception.busy() ? kPeriodForVisitorsMs : kPeriodMs);
       if (watched.back().revents != 0) waker_.Reset();
       lock.lock();
       if (suspension.Check() != absl::ZeroDuration()) resumed = Uptime();
@@ -129,24 +142,32 @@ class Control {
       bool any_ended = living.size() < peers_.size();
       for (size_t i = 0; i < living.size(); ++i) {
         const auto peer = peers_.find(living[i]);
-        if (watched[i].revents != 0 && peer != peers_.end()) any_ended = peer->second.ended = true;
+        if (watched[i].revents == 0 || peer == peers_.end()) continue;
+        any_ended = peer->second.ended = true;
+        peer->second.wait_status = peer->second.exit.WaitStatus();
       }
       // All entries first: an inspection may judge another rank of this process.
       for (const Ward* ward : wards_) {
         ward->board->own().Beat(pid, Uptime());
         if (ward->relay != nullptr) ward->relay->PostProgress();
       }
+      detours_.Refresh(wards_, Uptime());
       for (const Ward* ward : wards_) {
         if (any_ended) MarkDead(*ward);
         Inspect(*ward, resumed);
       }
+      for (const Ward* ward : wards_) ward->PerformAutopsy();
+      reception.Serve(wards_);
     }
   }
 
   void MarkDead(const Ward& ward) {
     for (int rank = 0; rank < std::ssize(ward.processes); ++rank) {
       const auto& process = ward.processes[rank];
-      if (process && peers_[process].ended) ward.board->MarkGone(rank, Presence::kDied);
+      if (!process || !peers_.at(process).ended) continue;
+      if (const std::optional<int> status = peers_.at(process).wait_status)
+        ward.board->entry(rank).NoteEnd(*status);
+      ward.board->MarkGone(rank, Presence::kDied);
     }
   }
 
@@ -166,6 +187,7 @@ class Control {
   bool stop_ = false;
   std::set<const Ward*> wards_;
   std::map<std::shared_ptr<const PeerProcess>, Peer> peers_;
+  Detours detours_;
 };
 
 }  // namespace

@@ -29,8 +29,9 @@ Communicator::Communicator(Blueprint blueprint, Wiring wiring)
               wiring_.mesh.get(),
               settings().plan_cache,
               settings().determinism == Determinism::kFalse}) {
-  collectives_.emplace(*wiring_.mesh);
-  messenger_.emplace(*wiring_.mesh);
+  collectives_.emplace(*wiring_.mesh, *wiring_.recorder);
+  messenger_.emplace(*wiring_.mesh, *wiring_.recorder);
+  custom_.emplace(*collectives_, *wiring_.recorder, wiring_.guardianship->ward().compared_calls);
   if (on_host()) return;
   kernel_plans_ = std::make_unique<PlanCache>(PlanCache::Options{
       position().rank,
@@ -40,6 +41,7 @@ Communicator::Communicator(Blueprint blueprint, Wiring wiring)
 }
 
 Communicator::~Communicator() {
+  wiring_.guardianship->ward().PerformAutopsy();
   if (!on_host()) wiring_.gpu->Close();
   board_.MarkGone(position().rank, Presence::kLeft);
 }
@@ -172,9 +174,10 @@ absl::Status Communicator::LeaveNetwork() {
 }
 
 void Communicator::Abort() const {
-  board_
-      .Fail(absl::AbortedError(absl::StrCat("rank ", position().rank, " aborted the communicator")))
-      .IgnoreError();
+  const int rank = position().rank;
+  const absl::Status cause =
+      absl::AbortedError(absl::StrCat("rank ", rank, " aborted the communicator"));
+  board_.Fail(Finding::Of(Fault::kAborted, {{rank}}).AttachTo(cause)).IgnoreError();
   if (!on_host()) wiring_.gpu->watcher().ShareFailure();
 }
 

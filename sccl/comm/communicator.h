@@ -16,6 +16,7 @@
 #include "sccl/comm/turnstile.h"
 #include "sccl/core/status.h"
 #include "sccl/engine/host/collectives.h"
+#include "sccl/engine/host/custom_operation.h"
 #include "sccl/engine/host/messenger.h"
 
 namespace sccl {
@@ -87,6 +88,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   void ResumeOnHost() { collectives_->Resume(); }
 
   Turnstile& turnstile() { return turnstile_; }
+  host::CustomOperation& custom() { return *custom_; }
 
   // Waits for this rank's calls, and for its peers to have checked what it sent them.
   absl::Status Finalize();
@@ -121,6 +123,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   std::unique_ptr<PlanCache> kernel_plans_;  // On a GPU.
   std::optional<host::Collectives> collectives_;
   std::optional<host::Messenger> messenger_;
+  std::optional<host::CustomOperation> custom_;
   std::vector<const Request*> enlisted_;  // The collectives that are queued.
 };
 

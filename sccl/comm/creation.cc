@@ -11,6 +11,7 @@
 #include "sccl/comm/outreach.h"
 #include "sccl/core/status.h"
 #include "sccl/debug/log.h"
+#include "sccl/dfx/archive.h"
 #include "sccl/os/clock.h"
 #include "sccl/os/lifeline.h"
 #include "sccl/os/process.h"
@@ -200,14 +201,44 @@ class Creation {
       SCCL_ASSIGN_OR_RETURN(wiring_.network,
                             Network::Open(wiring_.segment->board(), std::move(network_)));
     }
-    SCCL_ASSIGN_OR_RETURN(
-        wiring_.guardianship,
-        Guardianship::Begin({blueprint_.name, &wiring_.segment->board(), wiring_.processes,
-                             settings().stall_report, settings().exec_timeout,
-                             wiring_.gpu ? &wiring_.gpu->watcher() : nullptr}));
+    SCCL_RETURN_IF_ERROR(BeginGuardianship());
     std::string report = ProbeReads();
     if (wiring_.gpu) report += wiring_.gpu->reaches_peers() ? kCanRead : kCannotRead;
     return Contribution{std::move(report), {}};
+  }
+
+  absl::Status BeginGuardianship() {
+    const Board& board = wiring_.segment->board();
+    const bool has_fabric = wiring_.network && wiring_.network->options().fabric;
+    wiring_.recorder = std::make_unique<Recorder>(
+        board, Recorder::Options{blueprint_.name, settings().task_records, settings().task_log,
+                                 wiring_.gpu ? TaskLink::kPeerMemory : TaskLink::kLocal,
+                                 has_fabric ? TaskLink::kRdma : TaskLink::kTcp});
+    const std::vector<std::string>& hosts = wiring_.geography.host_names;
+    std::vector<int> pids;
+    for (const Member& member : members_) pids.push_back(member.process.pid);
+    const CallComparison comparison = settings().call_comparison;
+    SCCL_ASSIGN_OR_RETURN(
+        wiring_.guardianship,
+        Guardianship::Begin(
+            {.name = blueprint_.name,
+             .board = &board,
+             .processes = wiring_.processes,
+             .stall_report =
+                 settings().stuck_detection ? settings().stall_report : absl::InfiniteDuration(),
+             .timeout = settings().exec_timeout,
+             .relay = wiring_.gpu ? &wiring_.gpu->watcher() : nullptr,
+             .id = wiring_.id,
+             .recorder = wiring_.recorder.get(),
+             .hosts = hosts,
+             .pids = std::move(pids),
+             .all_within_reach = !MayShareMemory(settings()) &&
+                                 std::ranges::count(hosts, hosts[0]) == position_.size,
+             .compared_calls = comparison == CallComparison::kOn
+                                   ? UINT64_MAX
+                                   : (comparison == CallComparison::kFirst ? 1 : 0),
+             .record_directory = RecordDirectory(settings().record_directory)}));
+    return absl::OkStatus();
   }
 
   // Of those but rank 0. If so, it may have told some of success, and all come to this verdict.

@@ -29,6 +29,7 @@ struct Wiring {
   std::unique_ptr<shm::Registrations> registrations = std::make_unique<shm::Registrations>();
   std::unique_ptr<Mesh> mesh;
   std::unique_ptr<gpu::Engine> gpu;  // On a GPU.
+  std::unique_ptr<Recorder> recorder;
   std::unique_ptr<Guardianship> guardianship;
 };
 

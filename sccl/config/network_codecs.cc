@@ -129,6 +129,52 @@ Codec RetryParameters() {
       }};
 }
 
+Codec DiagnosticSwitches() {
+  static constexpr std::string_view kKeys[] = {"task_exception", "cluster_heartbeat",
+                                               "stuck_detection", "inconsistent_check"};
+  static constexpr std::array kSwitches = {&Settings::task_records, &Settings::cluster_heartbeat,
+                                           &Settings::stuck_detection};
+  const Codec comparison = CallComparisons();
+  return {
+      "a comma list of task_exception, cluster_heartbeat and stuck_detection, each with :on or "
+      ":off, and "
+      "inconsistent_check with :off, :first or :on",
+      [=](std::string_view text, Parsed& to) {
+        Parsed parsed = to;
+        const bool good = ParsePairs(text, kKeys, [&](size_t key, std::string_view value) {
+          return key < kSwitches.size() ? Store(ParseSwitch(value), parsed.settings.*kSwitches[key])
+                                        : comparison.parse(value, parsed);
+        });
+        if (good) to = parsed;
+        return good;
+      },
+      [=](const Parsed& from) {
+        std::string text;
+        for (size_t key = 0; key < kSwitches.size(); ++key)
+          absl::StrAppend(&text, kKeys[key], ":", SwitchText(from.settings.*kSwitches[key]), ",");
+        return absl::StrCat(text, kKeys[kSwitches.size()], ":", comparison.text(from));
+      }};
+}
+
+Codec CallComparisons() {
+  Codec codec = Choice(&Settings::call_comparison, {"off", "first", "on"});
+  codec.parse = [word = std::move(codec.parse)](std::string_view text, Parsed& to) {
+    const std::optional<bool> on = ParseSwitch(text);
+    return word(on ? SwitchText(*on) : std::string(text), to);
+  };
+  return codec;
+}
+
+Codec RecordPlace() {
+  Codec codec = Path(&Settings::record_directory);
+  codec.expected = "a directory, off";
+  codec.parse = [path = std::move(codec.parse)](std::string_view text, Parsed& to) {
+    const std::optional<bool> on = ParseSwitch(text);
+    return path(!on ? text : (*on ? "" : "off"), to);
+  };
+  return OrAuto(std::move(codec));
+}
+
 Codec InterfaceNames() {
   return {
       "a comma list of name prefixes; a leading = means exact names, ^ excludes and ^= does "

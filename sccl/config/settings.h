@@ -26,6 +26,8 @@ enum class ProtocolChoice { kAuto, kStaged, kSingleCopy };
 // The engine that runs a call on GPU memory.
 enum class Expansion { kAuto, kHost, kProxy, kKernel, kKernelOnly, kCopy };
 
+enum class CallComparison { kOff, kFirst, kOn };
+
 enum class Origin { kDefault, kEnvironment, kApi };
 
 // "default", "environment" or "api".
@@ -82,6 +84,13 @@ struct Settings {
   Expansion expansion = Expansion::kAuto;
   int gpu_blocks = 0;  // 0 is automatic.
   bool gpu_batch_launch = true;
+
+  CallComparison call_comparison = CallComparison::kOn;
+  bool task_records = true;
+  bool task_log = false;
+  bool cluster_heartbeat = true;
+  bool stuck_detection = true;
+  std::string record_directory;  // Empty for the usual place, or "off".
 
   AlgorithmRequest algorithms;
   std::optional<double> split_ratio;  // Empty leaves it to the selector.

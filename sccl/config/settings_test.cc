@@ -49,6 +49,9 @@ TEST(LoadSettings, Defaults) {
     items.push_back(absl::StrCat(value.name, "=", value.value, value.must_agree ? " agreed" : ""));
     EXPECT_EQ(OriginName(value.origin), "default");
   }
+  const std::string dfs_config =
+      "SCCL_DFS_CONFIG=task_exception:on,cluster_heartbeat:on,stuck_detection:on,inconsistent_"
+      "check:on";
   EXPECT_EQ(items, (Strings{"SCCL_EXEC_TIMEOUT=1836",
                             "SCCL_CONNECT_TIMEOUT=120",
                             "SCCL_STALL_REPORT=15",
@@ -75,6 +78,11 @@ TEST(LoadSettings, Defaults) {
                             "SCCL_PROTO=auto",
                             "SCCL_ENTRY_LOG_ENABLE=off",
                             "SCCL_PLAN_CACHE=on",
+                            dfs_config,
+                            "SCCL_INCONSISTENT_CHECK=on agreed",
+                            "SCCL_TASK_EXCEPTION=on",
+                            "SCCL_TASK_LOG_ENABLE=off",
+                            "SCCL_RECORD_DIR=auto",
                             "SCCL_DEBUG_LEVEL=INFO",
                             "SCCL_DEBUG_SUBSYS=TOPO,BOOTSTRAP",
                             "SCCL_DEBUG_FILE="}));
@@ -95,6 +103,18 @@ TEST(LoadSettings, EachVariableSetsItsField) {
   EXPECT_EQ(settings.protocol, ProtocolChoice::kSingleCopy);
   EXPECT_TRUE(settings.entry_log);
   EXPECT_FALSE(settings.plan_cache);
+}
+
+TEST(LoadSettings, SingleVariablesOutrankTheDiagnosticList) {
+  const Settings settings =
+      Load({"SCCL_TASK_EXCEPTION=1", "SCCL_RECORD_DIR=False",
+            "SCCL_DFS_CONFIG=Task_Exception:off, inconsistent_check : First, stuck_detection:off"})
+          .value();
+  EXPECT_TRUE(settings.task_records);
+  EXPECT_EQ(settings.call_comparison, CallComparison::kFirst);
+  EXPECT_FALSE(settings.stuck_detection);
+  EXPECT_EQ(settings.record_directory, "off");
+  EXPECT_FALSE(Load({"SCCL_DFS_CONFIG=task_exception"}).ok());
 }
 
 TEST(LoadSettings, EachNetworkVariableSetsItsField) {

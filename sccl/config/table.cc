@@ -97,6 +97,23 @@ std::span<const Row> Table() {
       {"SCCL_GPU_BATCH_LAUNCH", Scope::kRank, Switch(&Settings::gpu_batch_launch),
        "Gives a group's collectives to one kernel launch. Off, each has a launch of its own, as a "
        "profiler shows best."},
+      {"SCCL_DFS_CONFIG", Scope::kRank, DiagnosticSwitches(),
+       "Several diagnostic switches at once. The next two variables outrank it. "
+       "`stuck_detection:off` drops the stall report. `cluster_heartbeat` has no effect: failures "
+       "always reach every rank."},
+      {"SCCL_INCONSISTENT_CHECK", Scope::kCommunicator, CallComparisons(),
+       "In which calls ranks compare their records: none, the first, or all. That finds calls "
+       "which differ but exchange no message, without waiting for the timeout. The signature in "
+       "each "
+       "message is always checked, because it guards the buffers."},
+      {"SCCL_TASK_EXCEPTION", Scope::kRank, Switch(&Settings::task_records),
+       "Keeps [task records](records.md), and logs and saves records when a communicator fails. "
+       "The diagnosis does not depend on it."},
+      {"SCCL_TASK_LOG_ENABLE", Scope::kRank, Switch(&Settings::task_log),
+       "Logs one INFO line per task record, as the task is queued."},
+      {"SCCL_RECORD_DIR", Scope::kRank, RecordPlace(),
+       "Where a failed communicator's records are saved. `auto` is `$XDG_STATE_HOME/sccl`, or else "
+       "`~/.local/state/sccl`."},
       {kLogLevelVariable, Scope::kLogger, Level(),
        "`NONE` is silent, `VERSION` prints one line per process, `WARN` adds warnings and `INFO` "
        "adds the selected subsystems. `ABORT` prints what `INFO` prints, and never aborts."},

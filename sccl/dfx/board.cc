@@ -22,6 +22,7 @@ uint64_t RankEntry::submitted() const {
 
 void RankEntry::BeginWait(int peer, absl::Duration since, const CallRecord& transfer) {
   transfer_.Store(transfer);
+  thread_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
   waiting_for_.store(peer, std::memory_order_release);
   waiting_since_.store(absl::ToInt64Nanoseconds(since), std::memory_order_release);
 }
@@ -29,6 +30,22 @@ void RankEntry::BeginWait(int peer, absl::Duration since, const CallRecord& tran
 std::optional<absl::Duration> RankEntry::WaitingSince() const {
   const int64_t since = waiting_since_.load(std::memory_order_acquire);
   return since == 0 ? std::nullopt : std::optional(absl::Nanoseconds(since));
+}
+
+std::optional<Signature> RankEntry::SignatureOf(uint64_t number) const {
+  if (number > head()) return std::nullopt;
+  const Signature signature = history_[number % kHistory].Load().signature;
+  if (number + kHistory <= head() + 1 || number <= forgotten_.load()) return std::nullopt;
+  return signature;
+}
+
+void RankEntry::NoteDetour(const Detour* detour) {
+  if (detour != nullptr) {
+    ++detour_version_;
+    detour_.Store(*detour);
+    ++detour_version_;
+  }
+  has_detour_.store(detour != nullptr);
 }
 
 RankEntry::Note RankEntry::NoteOf(std::string_view text) {
@@ -80,20 +97,35 @@ RankState RankEntry::ReadOnce(absl::Duration now) const {
                   now - absl::Nanoseconds(heartbeat_.load()) > kStoppedAfter;
   state.outdated = outdated();
   state.fate = fate_.Load().data();
+  if (const int end = end_.load(); end != 0) state.wait_status = end - 1;
   state.tail = tail();
   state.head = head();
   state.submitted = std::max(submitted(), state.head);
 
+  const TickScale scale = TickScale::Now();
+  const auto time_of = [&](int64_t ticks) { return is_mirror_.load() ? ticks : scale(ticks); };
   // Newest first, for as long as the writer cannot have reached the record that was just read.
   for (uint64_t number = state.head; number > 0; --number) {
     const CallRecord record = history_[number % kHistory].Load();
+    const int64_t began = began_[number % kHistory].load();
+    const int64_t ended = ended_[number % kHistory].load();
     if (number + kHistory <= head() + 1 || number <= forgotten_.load()) break;
     state.recent.push_back(record);
+    const bool has_end = number <= state.tail && began != 0 && ended >= began;
+    state.times.push_back({time_of(began), has_end ? time_of(ended) : 0});
   }
+  std::ranges::reverse(state.times);
   std::ranges::reverse(state.recent);
 
-  state.waiting = WaitingSince().has_value();
-  if (state.waiting) {
+  // A writer that is stopped halfway must not hold up its readers, so they do without.
+  if (const uint32_t version = detour_version_.load(); has_detour_.load()) {
+    const Detour detour = detour_.Load();
+    if (version % 2 == 0 && version == detour_version_.load()) state.detour = detour;
+  }
+
+  if (const std::optional<absl::Duration> since = WaitingSince()) {
+    state.waiting = true;
+    state.waited_ns = std::max<int64_t>(absl::ToInt64Nanoseconds(now - *since), 0);
     state.waiting_for = waiting_for();
     const CallRecord transfer = transfer_.Load();
     if (InfoOf(transfer.signature.operation).pairwise) state.transfer = transfer;
@@ -109,7 +141,12 @@ void RankEntry::Mirror(const RankState& state) {
   const uint64_t forgotten = state.head - state.recent.size();
   for (uint64_t number = forgotten + 1; number <= state.head; ++number) {
     history_[number % kHistory].Store(*state.Find(number));
+    began_[number % kHistory].store(state.TimesOf(number).began);
+    ended_[number % kHistory].store(state.TimesOf(number).ended);
   }
+  is_mirror_.store(true);
+  end_.store(state.wait_status ? 1 + *state.wait_status : 0);
+  NoteDetour(state.detour ? &*state.detour : nullptr);
   forgotten_.store(forgotten);
   head_.store(state.head);
   tail_.store(state.tail);
@@ -121,7 +158,9 @@ void RankEntry::Mirror(const RankState& state) {
   troubled_peer_.store(state.troubled_peer);
   link_trouble_.Store(NoteOf(state.link_trouble));
   EndWait();
-  if (state.waiting) BeginWait(state.waiting_for, Uptime(), state.transfer.value_or(CallRecord()));
+  if (state.waiting)
+    BeginWait(state.waiting_for, Uptime() - absl::Nanoseconds(state.waited_ns),
+              state.transfer.value_or(CallRecord()));
   outdated_.store(state.outdated);
   ++mirror_version_;
 }
@@ -129,6 +168,7 @@ void RankEntry::Mirror(const RankState& state) {
 void RankEntry::MarkOutdated(bool host_answers) {
   ++mirror_version_;
   EndWait();
+  NoteDetour(nullptr);
   heartbeat_.store(MirroredHeartbeat(/*stopped=*/host_answers));
   outdated_.store(true);
   ++mirror_version_;
@@ -164,6 +204,7 @@ Board::Board(std::byte* memory, Position position, std::span<const int> sharers)
   }
   entries_ = directory_->entries;
   own_ = entries_[position.rank];
+  TickScale::Now();  // The rate of ticks is measured from here on.
 }
 
 void Board::Inquire(int rank) const {
@@ -174,13 +215,14 @@ absl::Status Board::failure() const {
   const uint32_t failed_by = summary_->failed_by.load();
   if (failed_by == 0) return absl::OkStatus();
   const RankEntry& witness = entry(static_cast<int>(failed_by - 1));
-  return {witness.failure_code_, witness.failure_text_.data()};
+  return witness.failure_finding_.AttachTo({witness.failure_code_, witness.failure_text_.data()});
 }
 
 absl::Status Board::Fail(const absl::Status& cause) const {
   // The text is complete before anyone is pointed to it, so a rank may die at any point here.
   if (!own_->failure_claimed_.exchange(true)) {
     own_->failure_code_ = cause.code();
+    own_->failure_finding_ = Finding::In(cause);
     cause.message().copy(own_->failure_text_.data(), own_->failure_text_.size() - 1);
     uint32_t nobody = 0;
     summary_->failed_by.compare_exchange_strong(nobody, position_.rank + 1);

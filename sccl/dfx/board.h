@@ -19,6 +19,7 @@
 #include "absl/time/time.h"
 #include "sccl/dfx/outpost.h"
 #include "sccl/dfx/rank_state.h"
+#include "sccl/dfx/ticks.h"
 #include "sccl/os/doorbell.h"
 #include "sccl/os/lazy_memory.h"
 
@@ -33,6 +34,7 @@ class Posted {
  public:
   void Store(const T& value) {
     const auto words = std::bit_cast<std::array<uint64_t, kWords>>(value);
+#pragma GCC unroll 8
     for (size_t i = 0; i < kWords; ++i) words_[i].store(words[i], std::memory_order_release);
   }
   T Load() const {
@@ -59,17 +61,42 @@ class RankEntry {
 
   // Counts a call that will start later.
   void Submit() { submitted_.store(submitted() + 1, std::memory_order_release); }
-  void Start(uint64_t number, const CallRecord& record) {
+  // `ticks` is 0 if the time is not known.
+  void Start(uint64_t number, const CallRecord& record, int64_t ticks = 0) {
     history_[number % kHistory].Store(record);
+    began_[number % kHistory].store(ticks, std::memory_order_release);
+    thread_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
     head_.store(number, std::memory_order_release);
   }
   void Finish(uint64_t number) { tail_.store(number, std::memory_order_release); }
+  // Makes now the end of call `number`, unless this is called again.
+  void TimeEnd(uint64_t number) {
+    ended_[number % kHistory].store(Ticks(), std::memory_order_release);
+  }
+  // Empty if that call has not started, or is too old.
+  std::optional<Signature> SignatureOf(uint64_t number) const;
+  // The thread that last began a call or a wait, or null. It means nothing to another process.
+  const void* thread() const { return thread_.load(std::memory_order_relaxed); }
 
   // A wait that has outlasted spinning. `transfer` is the send or receive that waits, or blank.
   void BeginWait(int peer, absl::Duration since, const CallRecord& transfer);
   void EndWait() { waiting_since_.store(0, std::memory_order_release); }
   std::optional<absl::Duration> WaitingSince() const;
   int waiting_for() const { return waiting_for_.load(std::memory_order_acquire); }
+  // Where in its collective the rank waits.
+  struct Step {
+    uint32_t round;
+    bool sending;
+  };
+  void NoteStep(Step step) {
+    step_.store(step.round * 2 + (step.sending ? 1 : 0), std::memory_order_relaxed);
+  }
+  Step step() const { return {step_ / 2, step_ % 2 != 0}; }
+
+  // For one thread at a time. Null says that the rank waits in no other communicator.
+  void NoteDetour(const Detour* detour);
+  // For whoever learns how the rank's process ended, before it is marked as gone.
+  void NoteEnd(int wait_status) { end_.store(1 + wait_status); }
 
   void NoteRefusal(std::string_view reason);
   // For one thread at a time. Empty `text` says that the link is sound again. Of several troubled
@@ -115,6 +142,8 @@ class RankEntry {
   std::atomic<int32_t> waiting_for_;
   std::atomic<uint32_t> borrowing_;
   std::atomic<uint64_t> parked_at_;
+  std::atomic<const void*> thread_;
+  std::atomic<uint32_t> step_;
   Posted<CallRecord> transfer_;
 
   alignas(kLinePairBytes) Doorbell doorbell_;
@@ -123,6 +152,8 @@ class RankEntry {
 
   alignas(kLinePairBytes) std::atomic<int64_t> heartbeat_;
   std::atomic<int32_t> pid_;
+  std::atomic<int32_t> end_;     // 1 + the wait status.
+  std::atomic<bool> is_mirror_;  // Its times are then nanoseconds already.
   std::atomic<bool> outdated_;
   std::atomic<uint32_t> mirror_version_;  // Odd while Mirror writes.
   std::atomic<uint64_t> forgotten_;       // A mirror has no record of calls up to this one.
@@ -131,6 +162,7 @@ class RankEntry {
   Posted<Note> link_trouble_;
   std::atomic<bool> failure_claimed_;
   absl::StatusCode failure_code_;
+  Finding failure_finding_;
   std::array<char, 2048> failure_text_;
   Posted<Note> refusal_;
   std::atomic<uint64_t> withdrawn_from_;
@@ -138,6 +170,12 @@ class RankEntry {
   Posted<Note> withdrawal_;
 
   alignas(kLinePairBytes) std::array<Posted<CallRecord>, kHistory> history_;
+  std::array<std::atomic<int64_t>, kHistory> began_;
+  std::array<std::atomic<int64_t>, kHistory> ended_;  // Stale if before the beginning.
+
+  std::atomic<uint32_t> detour_version_;  // Odd while it is written.
+  std::atomic<bool> has_detour_;
+  Posted<Detour> detour_;
 };
 
 // One rank's view of the board. Thread-safe.
@@ -165,6 +203,7 @@ class Board {
   // The first failure on any rank, or OK.
   absl::Status failure() const;
   // Fails the communicator on every rank, unless it has failed already. Returns the first failure.
+  // A Finding that is attached to `cause` stays with it.
   absl::Status Fail(const absl::Status& cause) const;
 
   // Records that `rank` is gone, unless that is known, and wakes those who may wait for it.
@@ -175,12 +214,16 @@ class Board {
   bool StallIsUnreported(absl::Duration since) const;
   bool ClaimStallReport(absl::Duration since, absl::Duration now) const;
 
+  // True for just one of the sharers, which is to report the failure.
+  bool ClaimAutopsy() const { return !summary_->autopsy_claimed.exchange(true); }
+
   std::vector<RankState> ReadAll() const;
 
  private:
   struct alignas(kLinePairBytes) Summary {
     std::atomic<uint32_t> failed_by;  // 1 + the rank whose entry holds the failure.
     std::atomic<bool> anyone_gone;
+    std::atomic<bool> autopsy_claimed;
     std::atomic<int64_t> last_stall_report;
   };
 

@@ -26,7 +26,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   CHECK(bulletin || size > 1);
   if (!bulletin) return 0;
   const sccl::RankState states[] = {sound.state, bulletin->state};
-  CHECK(!sccl::DescribeStall(states, 0).empty());
+  CHECK(!sccl::DiagnoseStall(states, 0).text.empty());
   sccl::FindMismatch(states);
   const std::string encoded = bulletin->Encode();
   CHECK_EQ(Bulletin::Decode(encoded, 2).value_or(Bulletin()).Encode(), encoded);

@@ -1,18 +1,53 @@
 #include "sccl/dfx/diagnosis.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
+#include <cstring>
 #include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/time.h"
+#include "sccl/dfx/wording.h"
 
 namespace sccl {
 namespace {
 
+using dfx_internal::JoinClauses;
+using dfx_internal::Progress;
+
 // Keeps a diagnosis readable, and within one log line, however large the job.
 constexpr size_t kMostRanksListed = 8;
 constexpr size_t kMostClauses = 5;
+
+constexpr absl::Duration kOrdinaryWait = absl::Milliseconds(100);
+
+std::string_view FirstDifference(const CallRecord& one, const CallRecord& other) {
+  const Signature& a = one.signature;
+  const Signature& b = other.signature;
+  if (one.is_custom() != other.is_custom() || a.operation != b.operation ||
+      (one.is_custom() && a.tag != b.tag))
+    return "operation";
+  if (a.type != b.type) return "type";
+  if (a.output_type != b.output_type) return "output type";
+  if (a.count != b.count) return "count";
+  if (a.op != b.op) return "operator";
+  if (a.root != b.root) return "root";
+  return InfoOf(a.operation).uneven ? "per-rank counts, tag or algorithm" : "tag or algorithm";
+}
+
+std::string DescribeEnd(int wait_status) {
+  if (!WIFSIGNALED(wait_status))
+    return absl::StrCat("exited with status ", WEXITSTATUS(wait_status));
+  return absl::StrCat("was killed by signal ", WTERMSIG(wait_status), " (",
+                      strsignal(WTERMSIG(wait_status)), ")");
+}
+
+}  // namespace
+
+namespace dfx_internal {
 
 std::string JoinClauses(std::vector<std::string> clauses) {
   if (clauses.size() > kMostClauses) {
@@ -23,23 +58,11 @@ std::string JoinClauses(std::vector<std::string> clauses) {
   return absl::StrJoin(clauses, "; ");
 }
 
-std::string_view FirstDifference(const Signature& a, const Signature& b) {
-  if (a.operation != b.operation) return "operation";
-  if (a.type != b.type) return "type";
-  if (a.output_type != b.output_type) return "output type";
-  if (a.count != b.count) return "count";
-  if (a.op != b.op) return "operator";
-  if (a.root != b.root) return "root";
-  return InfoOf(a.operation).uneven ? "per-rank counts, tag or algorithm" : "tag or algorithm";
-}
-
-// Such as "call 7, AllReduce(...)".
 std::string NameCall(const RankState& state, uint64_t number) {
   const CallRecord* record = state.Find(number);
   return absl::StrCat("call ", number, record != nullptr ? ", " + record->Describe() : "");
 }
 
-// How far a rank has come.
 std::string Progress(const RankState& state) {
   if (state.head > state.tail) return absl::StrCat("inside ", NameCall(state, state.tail + 1));
   if (state.transfer) return absl::StrCat("inside ", state.transfer->Describe());
@@ -47,79 +70,7 @@ std::string Progress(const RankState& state) {
   return absl::StrCat("after completing ", NameCall(state, state.tail));
 }
 
-bool OnlyWaits(const RankState& state) {
-  return state.waiting && !state.stopped && state.presence == Presence::kPresent;
-}
-
-// Empty unless a link that a wait depends on is in trouble.
-std::string DescribeLinkDown(std::span<const RankState> ranks) {
-  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
-    const RankState& state = ranks[rank];
-    if (state.link_trouble.empty()) continue;
-    const RankState& peer = ranks[state.troubled_peer];
-    if (peer.presence != Presence::kPresent) continue;
-    if ((OnlyWaits(state) && (state.waiting_for == state.troubled_peer || peer.outdated)) ||
-        (OnlyWaits(peer) && peer.waiting_for == rank)) {
-      return absl::StrCat("link down between rank ", rank, " and rank ", state.troubled_peer, ": ",
-                          state.link_trouble);
-    }
-  }
-  return "";
-}
-
-// What a rank that holds others up is doing. `needed` is the call that they need, or 0 for a send
-// or receive.
-std::string DescribeCulprit(std::span<const RankState> ranks, int rank, uint64_t needed) {
-  const RankState& state = ranks[rank];
-  if (state.presence != Presence::kPresent) return DescribeDeparture(ranks, rank);
-  std::string text = absl::StrCat("rank ", rank);
-  if (state.outdated) {
-    absl::StrAppend(&text, state.stopped ? " is stopped (its host answers, but it does not)"
-                                         : " does not answer, and its host is silent");
-    if (state.head > 0) absl::StrAppend(&text, ", last heard of ", Progress(state));
-  } else if (state.stopped) {
-    absl::StrAppend(&text, " is stopped (process ", state.pid, " does not run) ", Progress(state));
-    if (state.head > state.tail) absl::StrAppend(&text, "; it completed ", state.tail, " calls");
-  } else if (state.head > state.tail) {
-    absl::StrAppend(&text, " makes no progress ", Progress(state));
-  } else if (state.submitted > state.head) {
-    absl::StrAppend(&text, " made call ", state.head + 1, ", but earlier work holds up its stream");
-  } else {
-    absl::StrAppend(&text, needed != 0 ? " never made this call" : " never made the matching call",
-                    ": it is ", state.transfer ? "" : "elsewhere, ", Progress(state));
-  }
-  if (!state.refusal.empty()) {
-    absl::StrAppend(&text, " (it had a call refused: ", state.refusal, ")");
-  }
-  return text;
-}
-
-// Follows the waits from `waiter` to a rank that does not wait, or round a cycle.
-std::string FollowWaits(std::span<const RankState> ranks, int waiter) {
-  // The waiter itself may have left already, and be waiting for its last sends to be received.
-  const auto only_waits = [&](int rank) {
-    return rank == waiter ? ranks[rank].waiting : OnlyWaits(ranks[rank]);
-  };
-  std::vector<int> path;
-  int rank = waiter;
-  while (only_waits(rank) && std::ranges::find(path, rank) == path.end()) {
-    const int next = ranks[rank].waiting_for;
-    if (next < 0 || next >= std::ssize(ranks)) {
-      return absl::StrCat("no rank has sent what rank ", rank, " waits for");
-    }
-    path.push_back(rank);
-    rank = next;
-  }
-  if (!only_waits(rank)) return DescribeCulprit(ranks, rank, 0);
-  std::vector<std::string> links;
-  for (auto at = std::ranges::find(path, rank); at != path.end(); ++at) {
-    links.push_back(absl::StrCat("rank ", *at, " waits for rank ", ranks[*at].waiting_for, " ",
-                                 Progress(ranks[*at])));
-  }
-  return absl::StrCat("the waits form a cycle: ", JoinClauses(std::move(links)));
-}
-
-}  // namespace
+}  // namespace dfx_internal
 
 std::string DescribeRanks(std::span<const int> ranks) {
   std::string text;
@@ -152,7 +103,7 @@ std::optional<uint64_t> FindMismatch(std::span<const RankState> ranks) {
   return std::nullopt;
 }
 
-std::string DescribeMismatch(std::span<const RankState> ranks, uint64_t number) {
+Diagnosis DiagnoseMismatch(std::span<const RankState> ranks, uint64_t number) {
   struct Party {
     const CallRecord* record;
     std::vector<int> ranks;
@@ -166,58 +117,72 @@ std::string DescribeMismatch(std::span<const RankState> ranks, uint64_t number) 
     if (party == parties.end()) party = parties.insert(party, {record, {}});
     party->ranks.push_back(rank);
   }
-  if (parties.size() < 2) return absl::StrCat("call ", number, " differs between ranks");
+  if (parties.size() < 2)
+    return {Finding::Of(Fault::kMismatch, {}, number),
+            absl::StrCat("call ", number, " differs between ranks")};
   std::ranges::stable_sort(parties, {}, [](const Party& party) { return party.ranks.size(); });
+  const bool tie = parties.back().ranks.size() == parties[parties.size() - 2].ranks.size();
+  std::vector<int> culprits;
   std::vector<std::string> clauses;
-  clauses.reserve(parties.size());
   for (const Party& party : parties) {
+    if (tie || &party != &parties.back())
+      culprits.insert(culprits.end(), party.ranks.begin(), party.ranks.end());
     clauses.push_back(
         absl::StrCat(DescribeRanks(party.ranks), " called ", party.record->Describe()));
   }
-  return absl::StrCat(
-      "ranks disagree on the ",
-      FirstDifference(parties.front().record->signature, parties.back().record->signature),
-      " of call ", number, ": ", JoinClauses(std::move(clauses)));
+  std::ranges::sort(culprits);
+  return {Finding::Of(Fault::kMismatch, culprits, number),
+          absl::StrCat("ranks disagree on the ",
+                       FirstDifference(*parties.front().record, *parties.back().record),
+                       " of call ", number, ": ", JoinClauses(std::move(clauses)))};
 }
 
-std::string DescribeDeparture(std::span<const RankState> ranks, int rank) {
+Diagnosis DiagnoseDeparture(std::span<const RankState> ranks, int rank) {
   const RankState& state = ranks[rank];
+  const bool left = state.presence == Presence::kLeft;
+  std::string text = absl::StrCat("rank ", rank, " ");
   if (!state.fate.empty()) {
-    return absl::StrCat("rank ", rank, " ", state.fate,
-                        state.outdated ? "" : " " + Progress(state));
+    absl::StrAppend(&text, state.fate, state.outdated ? "" : " " + Progress(state));
+  } else if (left) {
+    absl::StrAppend(&text, "left the communicator ", Progress(state));
+  } else {
+    absl::StrAppend(&text, "died (process ", state.pid, " ended) ", Progress(state));
   }
-  if (state.presence == Presence::kLeft) {
-    return absl::StrCat("rank ", rank, " left the communicator ", Progress(state));
+  if (!left && state.wait_status) absl::StrAppend(&text, "; it ", DescribeEnd(*state.wait_status));
+  return {Finding::Of(left ? Fault::kLeft : Fault::kDied, {{rank}},
+                      state.outdated ? 0 : state.tail + 1),
+          text};
+}
+
+Diagnosis Diagnose(std::span<const RankState> ranks, uint64_t communicator) {
+  if (const std::optional<uint64_t> number = FindMismatch(ranks))
+    return DiagnoseMismatch(ranks, *number);
+  const auto rank_of = [&](auto state) { return static_cast<int>(state - ranks.begin()); };
+  const auto dead = std::ranges::find(ranks, Presence::kDied, &RankState::presence);
+  if (dead != ranks.end()) return DiagnoseDeparture(ranks, rank_of(dead));
+  const auto waited = [](const RankState& state) {
+    return absl::Nanoseconds(state.waiting && !state.stopped ? state.waited_ns : 0);
+  };
+  if (const auto waiter = std::ranges::max_element(ranks, {}, waited);
+      waited(*waiter) >= kOrdinaryWait) {
+    Diagnosis stall = DiagnoseStall(ranks, rank_of(waiter), communicator);
+    stall.text = absl::StrCat("waiting for ",
+                              absl::FormatDuration(absl::Trunc(waited(*waiter), kOrdinaryWait)),
+                              " in ", stall.text);
+    return stall;
   }
-  return absl::StrCat("rank ", rank, " died (process ", state.pid, " ended) ", Progress(state));
+  std::vector<int> stopped;
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    if (ranks[rank].stopped) stopped.push_back(rank);
+  }
+  if (stopped.empty()) return {{}, "nothing is wrong"};
+  return {Finding::Of(Fault::kStopped, stopped),
+          absl::StrCat(DescribeRanks(stopped), stopped.size() == 1 ? " is" : " are",
+                       " stopped, though no rank has waited long")};
 }
 
 std::string DescribePosition(std::span<const RankState> ranks, int rank) {
   return absl::StrCat("rank ", rank, " is ", Progress(ranks[rank]));
-}
-
-std::string DescribeStall(std::span<const RankState> ranks, int waiter) {
-  const RankState& own = ranks[waiter];
-  const std::string link_down = DescribeLinkDown(ranks);
-  if (own.transfer)
-    return absl::StrCat(own.transfer->Describe(), ": ",
-                        link_down.empty() ? FollowWaits(ranks, waiter) : link_down);
-
-  // A rank with no call open is finalizing, and waits for the others to complete its last one.
-  const uint64_t needed = std::min(own.tail + 1, own.head);
-  if (!link_down.empty()) return absl::StrCat(NameCall(own, needed), ": ", link_down);
-  std::vector<std::string> culprits;
-  std::vector<std::string> busy;  // Between two waits, perhaps: blamed only if nobody else is.
-  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
-    const RankState& state = ranks[rank];
-    if (rank == waiter || state.tail >= needed || OnlyWaits(state)) continue;
-    const bool runs = state.presence == Presence::kPresent && !state.stopped && !state.outdated;
-    (runs && state.head > state.tail ? busy : culprits)
-        .push_back(DescribeCulprit(ranks, rank, needed));
-  }
-  if (culprits.empty()) culprits = std::move(busy);
-  if (culprits.empty()) culprits.push_back(FollowWaits(ranks, waiter));
-  return absl::StrCat(NameCall(own, needed), ": ", JoinClauses(std::move(culprits)));
 }
 
 }  // namespace sccl

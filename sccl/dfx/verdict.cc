@@ -24,10 +24,12 @@ bool AllReached(const Board& board, uint64_t number) {
 
 // Calls that differ also end in departures and timeouts, and are then the cause to report.
 absl::Status FailWithRootCause(const Board& board, std::span<const RankState> ranks,
-                               const absl::Status& otherwise) {
-  const std::optional<uint64_t> number = FindMismatch(ranks);
-  return board.Fail(number ? absl::FailedPreconditionError(DescribeMismatch(ranks, *number))
-                           : otherwise);
+                               absl::StatusCode code, Diagnosis diagnosis) {
+  if (const std::optional<uint64_t> number = FindMismatch(ranks)) {
+    code = absl::StatusCode::kFailedPrecondition;
+    diagnosis = DiagnoseMismatch(ranks, *number);
+  }
+  return board.Fail(diagnosis.finding.AttachTo({code, diagnosis.text}));
 }
 
 }  // namespace
@@ -42,7 +44,8 @@ absl::Status FailOnMismatch(const Board& board, std::string_view evidence) {
   await([&] { return board.Survey(); });
   const uint64_t number = FindMismatch(board.ReadAll()).value_or(board.own().tail() + 1);
   await([&] { return board.Survey() && AllReached(board, number); });
-  return FailWithRootCause(board, board.ReadAll(), absl::FailedPreconditionError(evidence));
+  return FailWithRootCause(board, board.ReadAll(), absl::StatusCode::kFailedPrecondition,
+                           {Finding::Of(Fault::kMismatch, {}, number), std::string(evidence)});
 }
 
 absl::Status FailOnSignature(const Board& board, int peer, const Signature& expected,
@@ -65,18 +68,18 @@ absl::Status FailOnSignature(const Board& board, int peer, const Signature& expe
 absl::Status FailOnDeparture(const Board& board, int rank) {
   const std::vector<RankState> ranks = board.ReadAll();
   const int self = board.position().rank;
-  std::string text = DescribeDeparture(ranks, rank);
-  if (!board.IsSharer(rank)) absl::StrAppend(&text, ", and ", DescribePosition(ranks, self));
-  return FailWithRootCause(board, ranks, absl::AbortedError(text));
+  Diagnosis departure = DiagnoseDeparture(ranks, rank);
+  if (!board.IsSharer(rank))
+    absl::StrAppend(&departure.text, ", and ", DescribePosition(ranks, self));
+  return FailWithRootCause(board, ranks, absl::StatusCode::kAborted, departure);
 }
 
-absl::Status FailOnTimeout(const Board& board, absl::Duration limit) {
+absl::Status FailOnTimeout(const Board& board, uint64_t communicator, absl::Duration limit) {
   const std::vector<RankState> ranks = board.ReadAll();
-  return FailWithRootCause(
-      board, ranks,
-      absl::DeadlineExceededError(absl::StrCat("timed out after ", absl::FormatDuration(limit),
-                                               " (SCCL_EXEC_TIMEOUT) in ",
-                                               DescribeStall(ranks, board.position().rank))));
+  Diagnosis stall = DiagnoseStall(ranks, board.position().rank, communicator);
+  stall.text = absl::StrCat("timed out after ", absl::FormatDuration(limit),
+                            " (SCCL_EXEC_TIMEOUT) in ", stall.text);
+  return FailWithRootCause(board, ranks, absl::StatusCode::kDeadlineExceeded, stall);
 }
 
 }  // namespace sccl

@@ -21,6 +21,7 @@ absl::Status FailOnSignature(const Board& board, int peer, const Signature& expe
 // For a rank that is gone while others still need it.
 absl::Status FailOnDeparture(const Board& board, int rank);
 
-absl::Status FailOnTimeout(const Board& board, absl::Duration limit);
+// `communicator` is its id.
+absl::Status FailOnTimeout(const Board& board, uint64_t communicator, absl::Duration limit);
 
 }  // namespace sccl

@@ -30,6 +30,7 @@ absl::StatusOr<int> OwnLifeline() {
         PrivateFd::Open([&ends] { return pipe2(ends.data(), O_CLOEXEC) == 0 ? ends[1] : -1; });
     if (!pipe.write_end.valid()) return SystemError("cannot create a pipe");
     pipe.read_end = Fd(ends[0]);
+    fcntl(ends[0], F_SETOWN, getpid());  // F_GETOWN gives it back in the asker's PID namespace.
   }
   return pipe.read_end.get();
 }

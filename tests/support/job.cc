@@ -121,5 +121,6 @@ int main(int argc, char** argv) {
   ::testing::InitGoogleMock(&argc, argv);
   absl::ParseCommandLine(argc, argv);
   setenv("SCCL_DEBUG_SUBSYS", "", /*replace=*/0);
+  setenv("SCCL_RECORD_DIR", "off", /*replace=*/0);
   return RUN_ALL_TESTS();
 }

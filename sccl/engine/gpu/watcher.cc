@@ -116,7 +116,9 @@ void Watcher::Report(Fault fault) {
   const int peer = window_.peer;
   Signature expected = window_.expected;
   Signature received = window_.received;
-  if (fault == Fault::kTimeout) return FailOnTimeout(board_, timeout_).IgnoreError();
+  if (fault == Fault::kTimeout) {
+    return FailOnTimeout(board_, /*communicator=*/0, timeout_).IgnoreError();
+  }
   if (fault == Fault::kStopped) return;  // Only a failure, or the rank's end, stops a kernel.
   if (fault == Fault::kPeerFailed) {
     return FailOnMismatch(board_, absl::StrCat("rank ", peer, " failed while rank ", self,

@@ -95,6 +95,7 @@ Progress PrepareToSleep(Activity& activity, absl::Duration since) {
   const Board& board = activity.mesh().board();
   const Blocker blocker = activity.blocker();
   const CallRecord transfer = blocker.transfer ? CallRecord::Of(*blocker.transfer) : CallRecord();
+  board.own().NoteStep({blocker.round, blocker.sending});
   board.own().BeginWait(blocker.peer, since, transfer);
   board.own().doorbell().Arm();
   const std::optional<int> gone = GonePeer(board, blocker);
@@ -146,9 +147,9 @@ absl::Status Drive(std::span<Activity*> activities) {
     }
     if (moved) {
       for (size_t i = 0; sleepy && i < activities.size(); ++i) {
-        RankEntry& entry = activities[i]->mesh().board().own();
-        entry.doorbell().Disarm();
-        entry.EndWait();
+        const Board& board = activities[i]->mesh().board();
+        board.own().doorbell().Disarm();
+        if (!board.failed()) board.own().EndWait();  // The last wait stays on record.
       }
       sleepy = false;
       patience.Reset();
@@ -170,7 +171,10 @@ absl::Status Drive(std::span<Activity*> activities) {
 bool Await(Mesh& mesh, const Blocker& blocker, absl::FunctionRef<bool()> ready) {
   Condition condition(mesh, blocker, ready);
   Activity* activity = &condition;
-  return Drive({&activity, 1}).ok();
+  if (!Drive({&activity, 1}).ok()) return false;
+  // A short call reads no clock as it ends, and ends within microseconds of its last wait.
+  if (RankEntry& own = mesh.board().own(); own.head() > own.tail()) own.TimeEnd(own.head());
+  return true;
 }
 
 bool AwaitDrained(Mesh& mesh, Lane lane, Blocker blocker) {

@@ -6,8 +6,12 @@
 
 namespace sccl::host {
 
-Collectives::Collectives(Mesh& mesh)
-    : Activity(mesh), short_loop_(mesh), flow_(mesh), executions_(kMostInFlight, Execution(mesh)) {}
+Collectives::Collectives(Mesh& mesh, Recorder& recorder)
+    : Activity(mesh),
+      recorder_(recorder),
+      short_loop_(mesh),
+      flow_(mesh),
+      executions_(kMostInFlight, Execution(mesh)) {}
 
 absl::Status Collectives::RunGenerally(const Job& job) {
   Queue(job, /*independent=*/false);
@@ -31,7 +35,8 @@ void Collectives::Queue(const Job& job, bool independent) {
 
 void Collectives::StartNext() {
   const Job& job = queue_[next_].job;
-  mesh().board().own().Start(++started_, CallRecord::Of(job.call));
+  if (!queue_[next_].overlaps) started_at_ = Ticks();
+  recorder_.Start(++started_, job.call, job.plan->outline, started_at_);
   if (job.plan->flows) {
     flow_.Start(job.call, *job.plan->flow, started_);
   } else {
@@ -64,7 +69,10 @@ Progress Collectives::Advance() {
     if (!flows && front_ + 1 < queue_.size() && SendAhead()) so_far = Progress::kMoved;
     const Progress progress = flows ? flow_.Advance() : ExecutionOf(front_).Advance();
     if (progress != Progress::kDone) return std::max(progress, so_far);
-    mesh().board().own().Finish(started_ - (next_ - front_ - 1));
+    const uint64_t number = started_ - (next_ - front_ - 1);
+    if (front_ + 1 == queue_.size() || !queue_[front_ + 1].overlaps)
+      mesh().board().own().TimeEnd(number);
+    mesh().board().own().Finish(number);
     so_far = Progress::kMoved;
   }
   Abandon();

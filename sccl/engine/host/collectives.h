@@ -18,15 +18,15 @@ namespace sccl::host {
 // For one thread at a time. Every error is the communicator's failure.
 class Collectives final : public Activity {
  public:
-  explicit Collectives(Mesh& mesh);
+  Collectives(Mesh& mesh, Recorder& recorder);
 
   // Runs a call to its end. Nothing may be queued.
   [[gnu::always_inline]] absl::Status Run(const Call& call, const Plan& plan, std::byte* scratch) {
     const Board& board = mesh().board();
     if (plan.exchange) {
-      if (!RunExchange(mesh(), copy_, call, plan, ++started_)) return board.failure();
+      if (!RunExchange(mesh(), recorder_, copy_, call, plan, ++started_)) return board.failure();
     } else if (plan.is_short) {
-      board.own().Start(++started_, CallRecord::Of(call));
+      recorder_.Start(++started_, call, plan.outline);
       if (!short_loop_.Run(call, plan, started_)) return board.failure();
     } else {
       return RunGenerally({call, &plan, scratch});
@@ -42,6 +42,8 @@ class Collectives final : public Activity {
 
   // Goes on from the board's count, after another engine has run calls.
   void Resume() { started_ = mesh().board().own().head(); }
+  // The next call's number, for an operation that runs by other means.
+  uint64_t TakeNumber() { return ++started_; }
 
   // The most jobs under way at once.
   static constexpr size_t kMostInFlight = shm::Link::kWindow;
@@ -64,10 +66,12 @@ class Collectives final : public Activity {
   void StartNext();
   bool SendAhead();
 
+  Recorder& recorder_;
   Copier copy_;
   ShortLoop short_loop_;
   Flow flow_;
   uint64_t started_ = 0;
+  int64_t started_at_ = 0;  // In ticks. Jobs that share one exchange share one reading.
   std::vector<Queued> queue_;
   size_t front_ = 0;  // Jobs [front_, next_) are under way.
   size_t next_ = 0;

@@ -17,8 +17,9 @@
 namespace sccl::host {
 
 // Runs call `number` and posts it on the board. False if the communicator fails.
-[[gnu::always_inline]] inline bool RunExchange(Mesh& mesh, const Copier& copy, const Call& call,
-                                               const Plan& plan, uint64_t number) {
+[[gnu::always_inline]] inline bool RunExchange(Mesh& mesh, Recorder& recorder, const Copier& copy,
+                                               const Call& call, const Plan& plan,
+                                               uint64_t number) {
   const Plan::Exchange& exchange = *plan.exchange;
   shm::Link& link = *exchange.link;
   const auto sequence = static_cast<uint32_t>(number);
@@ -28,9 +29,9 @@ namespace sccl::host {
     link.Send(exchange.sent_signature, sequence);
   };
   if (sends_at_once) send();
-  mesh.board().own().Start(number, CallRecord::Of(call));
+  recorder.Start(number, call, plan.outline);
   if (exchange.sends && !sends_at_once) [[unlikely]] {
-    if (!AwaitRoom(mesh, link, {exchange.peer}, exchange.protocol)) return false;
+    if (!AwaitRoom(mesh, link, exchange.peer, /*round=*/0, exchange.protocol)) return false;
     send();
   }
   if (exchange.sends && exchange.receives &&
@@ -50,7 +51,7 @@ namespace sccl::host {
   Signature expected = exchange.received_signature;
   expected.sequence = sequence;
   const shm::Header* const header =
-      AwaitMessage(mesh, link, {exchange.peer}, expected, exchange.received.bytes);
+      AwaitMessage(mesh, link, exchange.peer, /*round=*/0, expected, exchange.received.bytes);
   if (header == nullptr) return false;
   const std::byte* const theirs = link.Data(*header);
   std::byte* const to = call.output + exchange.received.offset;

@@ -73,8 +73,12 @@ Progress Execution::RunChunk(const Plan::Step& step, uint64_t index) {
   }
   for (; ready_ports_ < step.source_count + step.destination_count; ++ready_ports_) {
     if (chunk.ports[ready_ports_].link == nullptr) continue;
-    blocker_ = {chunk.ports[ready_ports_].peer, nullptr,
-                static_cast<uint32_t>(tick_ * 4 + step.round)};
+    blocker_ = {chunk.ports[ready_ports_].peer,
+                nullptr,
+                static_cast<uint32_t>(tick_ * 4 + step.round),
+                /*outlasts_peer=*/false,
+                /*sending=*/ready_ports_ >= step.source_count,
+                step.round};
     const Progress progress = ready_ports_ < step.source_count
                                   ? AwaitSource(chunk, ready_ports_)
                                   : AwaitDestination(chunk, ready_ports_);

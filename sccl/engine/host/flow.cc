@@ -89,11 +89,11 @@ Signature Flow::SignatureOf(uint64_t count) const {
 }
 
 // A peer that is gone explains a wait better than one that is late.
-void Flow::NoteBlocked(int peer) {
+void Flow::NoteBlocked(int peer, bool sending, uint32_t round) {
   const Board& board = mesh_.board();
   if (blocker_.peer == kAnySource ||
       (board.anyone_gone() && board.entry(peer).presence() != Presence::kPresent)) {
-    blocker_.peer = peer;
+    blocker_ = {.peer = peer, .sending = sending, .round = round};
   }
 }
 
@@ -124,7 +124,7 @@ bool Flow::AdvanceSends() {
 bool Flow::AdvanceSend(const FlowPlan::Send& send, Task& task) {
   Link& link = *send.port.link;
   if (!link.CanSend()) {
-    NoteBlocked(send.port.peer);
+    NoteBlocked(send.port.peer, /*sending=*/true, sending_.slot().round - 1);
     return false;
   }
   const size_t size = send.from.size;
@@ -162,7 +162,7 @@ bool Flow::AdvanceSend(const FlowPlan::Send& send, Task& task) {
 bool Flow::FlushLinks() {
   return 0 != std::erase_if(unflushed_, [this](const FlowPlan::Port* port) {
            if (port->link->Flush()) return true;
-           NoteBlocked(port->peer);
+           NoteBlocked(port->peer, /*sending=*/true, /*round=*/0);
            return false;
          });
 }
@@ -281,7 +281,7 @@ bool Flow::AwaitMessage(const FlowPlan::Take& take, const FlowPlan::Source& sour
     std::memcpy(&feed.factor, message->data.data(), bytes);
     link.Consume();
   }
-  NoteBlocked(source.port.peer);
+  NoteBlocked(source.port.peer, /*sending=*/false, taking_.slot().round);
   return false;
 }
 

@@ -48,7 +48,7 @@ class Flow {
 
   RangeCursor CursorOn(const FlowPlan::Range& range, const SlotCursor& at) const;
   Signature SignatureOf(uint64_t count) const;
-  void NoteBlocked(int peer);
+  void NoteBlocked(int peer, bool sending, uint32_t round);
 
   // Each does at most one message's worth per task, and says whether it did anything.
   bool AdvanceSends();

@@ -13,9 +13,15 @@
 
 namespace sccl::host {
 
-Messenger::Messenger(Mesh& mesh) : Activity(mesh), channels_(mesh.board().position().size) {}
+Messenger::Messenger(Mesh& mesh, Recorder& recorder)
+    : Activity(mesh), recorder_(recorder), channels_(mesh.board().position().size) {}
 
 void Messenger::Queue(const Call& call) {
+  recorder_.NoteTransfer(call);
+  Add(call);
+}
+
+void Messenger::Add(const Call& call) {
   transfers_.push_back({.call = &call, .bytes = call.signature.bytes()});
   ++open_;
 }
@@ -24,6 +30,7 @@ Progress Messenger::Advance() {
   const Board& board = mesh().board();
   bool moved = posted_ < transfers_.size();
   if (moved) {
+    recorder_.TimeTransfers();
     while (posted_ < transfers_.size()) Post(posted_++);
     if (channels_[board.position().rank]) SettleOwn();
   }
@@ -56,6 +63,7 @@ Progress Messenger::Advance() {
   active_.clear();
   transfers_.clear();
   posted_ = 0;
+  recorder_.FinishTransfers(/*timed=*/true);
   return Progress::kDone;
 }
 

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "sccl/core/call.h"
+#include "sccl/dfx/recorder.h"
 #include "sccl/engine/host/activity.h"
 #include "sccl/kernels/copy.h"
 
@@ -29,7 +30,7 @@ class Messenger final : public Activity {
   static constexpr size_t kMostEarlyMessages = 65536;
   static constexpr size_t kMostEarlyBytes = size_t{16} << 20;
 
-  explicit Messenger(Mesh& mesh);
+  Messenger(Mesh& mesh, Recorder& recorder);
 
   // Runs sends and receives together, to their end. Nothing may be queued. Any error is the
   // communicator's failure.
@@ -121,6 +122,7 @@ class Messenger final : public Activity {
   void Activate(int peer);
   void Finish(size_t transfer);
   void Fail(const std::string& misuse);
+  void Add(const Call& call);  // As Queue, for a call that is on record.
 
   // Short cuts, for a transfer that nothing is ahead of. Each either completes or does nothing.
   bool TrySend(const Call& call);
@@ -150,6 +152,7 @@ class Messenger final : public Activity {
   void OnAnswer(int peer, Frame frame, uint32_t number);
   bool Fill(size_t receive, const std::byte* data, size_t bytes, bool far);
 
+  Recorder& recorder_;
   Copier copy_;
   std::vector<std::unique_ptr<Channel>> channels_;  // Made on first use.
   std::vector<int> active_;                         // Peers that the open transfers involve.

@@ -90,15 +90,19 @@ absl::Status Messenger::Run(std::span<const Call* const> calls) {
   };
   const auto any_send = [](const Signature& s) { return s.operation == Operation::kSend; };
   const auto the_rest = [](const Signature& /*s*/) { return true; };
-  if (calls.size() <= 64 && take(to_peer, [&](size_t i) { return TrySend(*calls[i]); })) {
+  const bool all_sent =
+      calls.size() <= 64 && take(to_peer, [&](size_t i) { return TrySend(*calls[i]); });
+  for (const Call* call : calls) recorder_.NoteTransfer(*call);  // While those are on their way.
+  if (all_sent) {
     const bool has_sent = done != 0;
     if (take(any_send, [&](size_t i) { return TrySendToSelf(calls, i, done); }) &&
         take(the_rest, [&](size_t i) { return TryReceive(*calls[i], has_sent); })) {
+      recorder_.FinishTransfers(/*timed=*/false);
       return absl::OkStatus();
     }
   }
   for (size_t i = 0; i < calls.size(); ++i) {
-    if (done == 0 || (done >> i & 1) == 0) Queue(*calls[i]);
+    if (done == 0 || (done >> i & 1) == 0) Add(*calls[i]);
   }
   Activity* activity = this;
   return Drive({&activity, 1});

@@ -83,6 +83,7 @@ Plan::Exchange AsExchange(const Plan& plan, const Signature& signature, Mesh& me
 }  // namespace
 
 void Plan::Build(const Itinerary& itinerary, const Call& call, PartialType partial, Mesh& mesh) {
+  outline = {&itinerary, static_cast<uint8_t>(SizeOf(partial, call.signature.type))};
   flows = !itinerary.direct || mesh.network() != nullptr;
   if (!flows) return BuildDirect(itinerary.passes[0].schedule, call.signature, mesh);
   if (!flow) flow = std::make_unique<FlowPlan>();

@@ -9,6 +9,7 @@
 
 #include "sccl/alg/itinerary.h"
 #include "sccl/core/call.h"
+#include "sccl/dfx/recorder.h"
 #include "sccl/engine/host/flow_plan.h"
 #include "sccl/kernels/reduce.h"
 #include "sccl/transport/mesh.h"
@@ -82,7 +83,7 @@ struct Plan {
     size_t bytes = 0;
   };
 
-  // Reuses the storage of any earlier plan.
+  // Reuses the storage of any earlier plan. `itinerary` must last as long as the plan.
   void Build(const Itinerary& itinerary, const Call& call, PartialType partial, Mesh& mesh);
   void BuildDirect(const Schedule& schedule, const Signature& signature, Mesh& mesh);
 
@@ -91,6 +92,7 @@ struct Plan {
   bool flows = false;
   std::unique_ptr<FlowPlan> flow;
 
+  mutable Outline outline;  // The recorder's bookmark, for the thread that runs the plan.
   std::optional<Exchange> exchange;
   std::vector<Step> steps;
   std::vector<Port> ports;

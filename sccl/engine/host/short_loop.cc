@@ -18,7 +18,7 @@ inline bool ShortLoop::SendCopies(const Plan::Step& step, const Plan::Port* to,
   const shm::Protocol protocol = step.ProtocolFor(step.count);
   for (const Plan::Port& port : std::span(to, step.destination_count)) {
     if (port.link == nullptr) continue;
-    if (!AwaitRoom(mesh_, *port.link, {port.peer, nullptr, step.round}, protocol)) return false;
+    if (!AwaitRoom(mesh_, *port.link, port.peer, step.round, protocol)) return false;
     port.link->Fill(protocol, data, step.count * step.destination_size);
     port.link->Send(signature, signature.sequence);
   }
@@ -27,10 +27,10 @@ inline bool ShortLoop::SendCopies(const Plan::Step& step, const Plan::Port* to,
 
 inline bool ShortLoop::Copy(const Call& call, const Plan::Step& step, const Plan::Port* from,
                             const Signature& signature) {
-  const shm::Header* const header =
-      step.receives ? AwaitMessage(mesh_, *from->link, {from->peer, nullptr, step.round}, signature,
-                                   step.count * step.source_size)
-                    : nullptr;
+  const shm::Header* const header = step.receives
+                                        ? AwaitMessage(mesh_, *from->link, from->peer, step.round,
+                                                       signature, step.count * step.source_size)
+                                        : nullptr;
   if (step.receives && header == nullptr) return false;
   const std::byte* const data =
       step.receives ? from->link->Data(*header) : call.input + from->offset;
@@ -54,8 +54,8 @@ inline bool ShortLoop::Reduce(const Call& call, const Plan& plan, const Plan::St
     if (from[i].link == nullptr) {
       sources_[i] = call.input + from[i].offset;
     } else {
-      headers_[i] = AwaitMessage(mesh_, *from[i].link, {from[i].peer, nullptr, step.round},
-                                 signature, step.count * step.source_size);
+      headers_[i] = AwaitMessage(mesh_, *from[i].link, from[i].peer, step.round, signature,
+                                 step.count * step.source_size);
       if (headers_[i] == nullptr) return false;
       operands.hints.take_over = sources_[i] = from[i].link->Data(*headers_[i]);
     }

@@ -9,8 +9,11 @@
 namespace sccl::host {
 
 // False if the communicator fails first.
-inline bool AwaitRoom(Mesh& mesh, shm::Link& link, const Blocker& blocker, shm::Protocol protocol) {
-  return link.CanSend(protocol) || Await(mesh, blocker, [&] { return link.CanSend(protocol); });
+inline bool AwaitRoom(Mesh& mesh, shm::Link& link, int peer, uint32_t round,
+                      shm::Protocol protocol) {
+  return link.CanSend(protocol) ||
+         Await(mesh, {.peer = peer, .stage = round, .sending = true, .round = round},
+               [&] { return link.CanSend(protocol); });
 }
 
 // The next message, expected to hold `bytes`, or null if it does not come within microseconds.
@@ -26,19 +29,21 @@ inline bool AwaitRoom(Mesh& mesh, shm::Link& link, const Blocker& blocker, shm::
 }
 
 // The next message, which must be signed `expected`. Null if the communicator fails.
-[[gnu::always_inline]] inline const shm::Header* AwaitMessage(Mesh& mesh, shm::Link& link,
-                                                              const Blocker& blocker,
+[[gnu::always_inline]] inline const shm::Header* AwaitMessage(Mesh& mesh, shm::Link& link, int peer,
+                                                              uint32_t round,
                                                               const Signature& expected,
                                                               size_t bytes) {
   const shm::Header* header = PollBriefly(mesh, link, bytes);
   if (header == nullptr) [[unlikely]] {
-    if (!Await(mesh, blocker, [&link] { return link.Peek() != nullptr; })) return nullptr;
+    if (!Await(mesh, {.peer = peer, .stage = round, .round = round},
+               [&link] { return link.Peek() != nullptr; }))
+      return nullptr;
     header = link.Peek();
   }
   if (header->signature == expected) [[likely]] {
     return header;
   }
-  FailOnSignature(mesh.board(), blocker.peer, expected, header->signature).IgnoreError();
+  FailOnSignature(mesh.board(), peer, expected, header->signature).IgnoreError();
   return nullptr;
 }
 
