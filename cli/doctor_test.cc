@@ -20,6 +20,7 @@ using Json = nlohmann::json;
 Outcome WithAJob(const std::string& action, const std::string& settings = "") {
   return Shell("export SCCL_RECORD_DIR=$PWD/records " + settings + R"(
     sccl run --ranks 4 -- bash -c 'echo $$ >pid$SCCL_RANK
+      export SCCL_HOST_ID=host$((SCCL_RANK % ${HOSTS:-1}))
       exec sccl perf all_reduce -b 64K -e 64K -n 1000000000' >log 2>&1 &
     trap 'kill -KILL $(cat pid?) 2>/dev/null; wait' EXIT
     await test -s pid0 -a -s pid1 -a -s pid2 -a -s pid3 || exit
@@ -44,6 +45,13 @@ TEST(Doctor, NamesAStoppedRankZero) {
     EXPECT_EQ(world["failed"], false);
     EXPECT_EQ(world["ranks"][3]["state"], "waiting");
   }
+}
+
+TEST(Doctor, AsksOtherHosts) {
+  const Outcome outcome = WithAJob(
+      "kill -STOP $(cat pid3); await says 'waiting for.*rank 3 is stopped'; doctor", "HOSTS=4");
+  EXPECT_THAT(outcome.out,
+              AllOf(HasSubstr(": rank 3 is stopped"), ContainsRegex("2 +host2 +[0-9]+ +waiting")));
 }
 
 TEST(Doctor, SaysSoWhenEveryRankIsStopped) {
@@ -86,6 +94,12 @@ TEST(Doctor, SaysWhatToChangeOnTheMachine) {
   EXPECT_THAT(Shell("ulimit -n 64 -f 1000; SCCL_BUFFSIZE=lots sccl doctor --machine").out,
               AllOf(HasSubstr("raise `ulimit -n`"), ContainsRegex("change +shared memory"),
                     ContainsRegex("change +settings +SCCL_BUFFSIZE")));
+}
+
+TEST(TaskLog, HasALineForEachTask) {
+  EXPECT_THAT(Shell("SCCL_TASK_LOG_ENABLE=1 sccl perf barrier --ranks 2 -n 1").err,
+              ContainsRegex("world rank 1: collective task [0-9]+: signal, rank 0 over shm, 0 "
+                            "bytes, open; round 0 of one-shot in call [0-9]+, Barrier"));
 }
 
 TEST(Trace, PutsEveryRanksCallsOnOneClock) {

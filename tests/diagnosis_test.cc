@@ -1,10 +1,15 @@
 // The diagnosis on request and across communicators, task records, and operations of a user's own.
 
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstddef>
+#include <fstream>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -137,6 +142,44 @@ TEST(Diagnosis, ShowsACycleAcrossCommunicators) {
     EXPECT_SCCL(scclBarrier(other, nullptr));
     EXPECT_SCCL(scclCommDestroy(other));
     scclCommAbort(std::exchange(self.comm, nullptr));
+  });
+}
+
+// Whether process `pid` says anything to this one on the socket that `sccl doctor` uses.
+bool IsGreetedBy(int pid) {
+  std::ifstream sockets("/proc/net/unix");
+  std::string name;
+  while (sockets >> name && !name.starts_with(absl::StrCat("@sccl-doctor-1-0-", pid, "-"))) {
+  }
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  const size_t length =
+      offsetof(sockaddr_un, sun_path) + 1 + name.copy(&address.sun_path[1], 100, 1);
+  const int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+  char byte = 0;
+  const bool greeted = sockets && connect(fd, reinterpret_cast<sockaddr*>(&address), length) == 0 &&
+                       read(fd, &byte, 1) > 0;
+  close(fd);
+  return greeted;
+}
+
+TEST(Doctor, IsAnsweredOnlyForTheJobsOwnUser) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can become another user";
+  const Shared<std::atomic<int>> owner;
+  Job{.join = false}.Run([&](Rank& self) {
+    if (self.rank == 0) {
+      const int host = SCCL_HOST;
+      EXPECT_SCCL(scclCommInitAll(&self.comm, 1, &host));
+      *owner = getpid();
+    }
+    self.Meet();
+    if (self.rank == 1) {
+      while (!IsGreetedBy(*owner)) usleep(1000);
+      if (seteuid(65534) == 0) {  // A user namespace may have no other user.
+        EXPECT_FALSE(IsGreetedBy(*owner));
+        EXPECT_EQ(seteuid(0), 0);
+      }
+    }
+    self.Meet();
   });
 }
 

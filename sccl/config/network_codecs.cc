@@ -167,7 +167,7 @@ Codec CallComparisons() {
 
 Codec RecordPlace() {
   Codec codec = Path(&Settings::record_directory);
-  codec.expected = "a directory, off";
+  codec.expected = "off, or a directory";
   codec.parse = [path = std::move(codec.parse)](std::string_view text, Parsed& to) {
     const std::optional<bool> on = ParseSwitch(text);
     return path(!on ? text : (*on ? "" : "off"), to);

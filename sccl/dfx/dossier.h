@@ -26,7 +26,7 @@ struct Dossier {
   // Takes in another host's dossier of the same communicator.
   void Merge(Dossier other);
 
-  // Moves each host's times onto the clock of rank 0's, by the least that makes them possible: no
+  // Moves each host's times onto the clock of rank 0's, if they are impossible as they stand: no
   // rank ends an all-reduce, or the like, before another has begun it.
   void AlignClocks();
 

@@ -85,7 +85,11 @@ void Recorder::AddSteps(Outline& outline, const Signature& signature) {
 void Recorder::NoteTask(TaskKind kind, int peer, const void* source, void* destination,
                         uint64_t bytes) {
   if (!enabled()) return;
-  Append({{.count = bytes, .root = peer}, source, destination, kind, /*is_users=*/true});
+  Append({{.count = bytes, .root = peer},
+          source,
+          destination,
+          board_.own().head(),
+          static_cast<uint64_t>(kind)});
   TimeTransfers();
 }
 

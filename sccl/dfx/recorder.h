@@ -58,8 +58,7 @@ class Recorder {
   // These two queue tasks on the pairwise stream. The second is for an operation of the user's.
   void NoteTransfer(const Call& call) {
     if (!enabled()) return;
-    const bool sends = call.signature.operation == Operation::kSend;
-    Append({call.signature, call.input, call.output, sends ? TaskKind::kSend : TaskKind::kReceive});
+    Append({call.signature, call.input, call.output});
   }
   void NoteTask(TaskKind kind, int peer, const void* source, void* destination, uint64_t bytes);
   // Reads the clock for those that are open, which will not end at once.
@@ -102,10 +101,9 @@ class Recorder {
     Signature signature;  // A user's task has its bytes as the count, and its peer as the root.
     const void* source;
     const void* destination;
-    TaskKind kind;
-    bool is_users = false;
-    std::array<uint8_t, 6> unused{};
-    uint64_t head = 0;  // The last collective that had started.
+    // For a user's task. They are whole words, as Signature::words explains.
+    uint64_t call = 0;
+    uint64_t kind = 0;
   };
 
   struct Rings {
@@ -124,9 +122,8 @@ class Recorder {
         {number, surplus, outline.place, outline.tasks, call.input, call.output});
     surplus_.store(surplus + outline.tasks - 1, std::memory_order_relaxed);
   }
-  void Append(PairwiseTask task) {
+  void Append(const PairwiseTask& task) {
     const uint64_t id = appended_.load(std::memory_order_relaxed);
-    task.head = board_.own().head();
     rings().pairwise[id % kPairwiseTasks].Store(task);
     appended_.store(id + 1, std::memory_order_release);
     if (options_.logs) [[unlikely]] {

@@ -57,21 +57,23 @@ void Recorder::Expand(uint64_t number, const CallRecord& call, std::vector<Task>
 Task Recorder::ExpandPairwise(uint64_t id, const RankState& own) const {
   const PairwiseTask noted = rings().pairwise[id % kPairwiseTasks].Load();
   const int peer = noted.signature.root;
-  const bool from_anyone = !noted.is_users && peer == kAnySource;
-  Task task{.rank = board_.position().rank,
-            .stream = TaskStream::kPairwise,
-            .id = id,
-            .kind = noted.kind,
-            .link = from_anyone ? TaskLink::kSharedMemory : LinkTo(peer),
-            .state = id < finished_.load() ? TaskState::kDone : TaskState::kOpen,
-            .peer = peer,
-            .source = reinterpret_cast<uintptr_t>(noted.source),
-            .destination = reinterpret_cast<uintptr_t>(noted.destination),
-            .bytes = noted.signature.bytes(),
-            .call = {noted.signature}};
-  if (noted.is_users) {
-    const CallRecord* const call = own.Find(noted.head);
-    task.call_number = noted.head;
+  const bool from_anyone = noted.call == 0 && peer == kAnySource;
+  Task task{
+      .rank = board_.position().rank,
+      .stream = TaskStream::kPairwise,
+      .id = id,
+      .kind = noted.signature.operation == Operation::kSend ? TaskKind::kSend : TaskKind::kReceive,
+      .link = from_anyone ? TaskLink::kSharedMemory : LinkTo(peer),
+      .state = id < finished_.load() ? TaskState::kDone : TaskState::kOpen,
+      .peer = peer,
+      .source = reinterpret_cast<uintptr_t>(noted.source),
+      .destination = reinterpret_cast<uintptr_t>(noted.destination),
+      .bytes = noted.signature.bytes(),
+      .call = {noted.signature}};
+  if (noted.call != 0) {
+    task.kind = static_cast<TaskKind>(noted.kind);
+    const CallRecord* const call = own.Find(noted.call);
+    task.call_number = noted.call;
     task.call = call != nullptr ? *call : CallRecord::Custom("", 0, DataType::kUint8);
   }
   return task;

@@ -9,6 +9,8 @@ std::string Task::Describe() const {
                                   NameIn(kTaskKindNames, kind), ", ");
   if (link == TaskLink::kLocal) {
     absl::StrAppend(&text, "local");
+  } else if (kind == TaskKind::kKernel && peer == kNoPeer) {
+    absl::StrAppend(&text, "over peer memory");
   } else {
     absl::StrAppend(&text, peer == kNoPeer ? "any rank" : absl::StrCat("rank ", peer), " over ",
                     NameIn(kTaskLinkNames, link));
