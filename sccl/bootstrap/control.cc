@@ -78,6 +78,7 @@ class Control {
     if (!thread_.joinable()) {
       SCCL_ASSIGN_OR_RETURN(waker_, Waker::Create());
       stop_ = false;
+      reception_.emplace();
       SCCL_ASSIGN_OR_RETURN(thread_, StartThread("sccl-control", [this] { Run(); }));
     }
     const std::lock_guard lock(mutex_);
@@ -105,6 +106,7 @@ class Control {
     waker_.Wake();
     thread_.join();
     waker_ = Waker();
+    reception_.reset();
   }
 
  private:
@@ -121,7 +123,6 @@ class Control {
     const int pid = getpid();
     SuspensionDetector suspension;
     absl::Duration resumed;
-    Reception reception;
     std::unique_lock lock(mutex_);
     while (!stop_) {
       std::vector<std::shared_ptr<const PeerProcess>> living;
@@ -131,10 +132,10 @@ class Control {
         living.push_back(process);
         watched.push_back({process->lifeline.get(), 0, 0});
       }
-      reception.AddWatches(watched);
+      reception_->AddWatches(watched);
       watched.push_back(waker_.watch());
       lock.unlock();
-      poll(watched.data(), watched.size(), reception.busy() ? kPeriodForVisitorsMs : kPeriodMs);
+      poll(watched.data(), watched.size(), reception_->busy() ? kPeriodForVisitorsMs : kPeriodMs);
       if (watched.back().revents != 0) waker_.Reset();
       lock.lock();
       if (suspension.Check() != absl::ZeroDuration()) resumed = Uptime();
@@ -157,7 +158,7 @@ class Control {
         Inspect(*ward, resumed);
       }
       for (const Ward* ward : wards_) ward->PerformAutopsy();
-      reception.Serve(wards_);
+      reception_->Serve(wards_);
     }
   }
 
@@ -182,6 +183,7 @@ class Control {
   std::mutex membership_mutex_;  // Held while the thread starts or ends.
   std::thread thread_;
   Waker waker_;
+  std::optional<Reception> reception_;
 
   std::mutex mutex_;
   bool stop_ = false;

@@ -70,9 +70,12 @@ Progress Collectives::Advance() {
     const Progress progress = flows ? flow_.Advance() : ExecutionOf(front_).Advance();
     if (progress != Progress::kDone) return std::max(progress, so_far);
     const uint64_t number = started_ - (next_ - front_ - 1);
-    if (front_ + 1 == queue_.size() || !queue_[front_ + 1].overlaps)
-      mesh().board().own().TimeEnd(number);
-    mesh().board().own().Finish(number);
+    RankEntry& own = mesh().board().own();
+    // Reading the clock between two short calls would slow the second.
+    if (!queue_[front_].job.plan->is_short || front_ + 1 == queue_.size() || own.WaitingSince()) {
+      own.TimeEnd(number);
+    }
+    own.Finish(number);
     so_far = Progress::kMoved;
   }
   Abandon();
