@@ -127,6 +127,27 @@ TEST(GpuProperty, ThreadsWhoseStreamsTakeTurns) {
   RunOnGpu({.ranks = 3, .as = kThreads}, body, /*queues=*/1);
 }
 
+// The most that a kernel takes, which fills its tree, and one more.
+TEST(GpuProperty, ManyRanks) {
+  for (const int ranks : {11, 13, 16, 17}) {
+    InNewProcess([ranks] {
+      Job{.ranks = ranks, .as = kThreads, .settings = {"SCCL_BUFFSIZE=1"}, .join = false}.Run(
+          [](Rank& self) {
+            const int device = self.rank % std::min(*Gpus().DeviceCount(), 2);
+            ASSERT_SCCL(self.Join(&self.comm, {}, device));
+            EXPECT_EQ(EngineOf(self.comm), self.size <= 16 ? "KERNEL" : "PROXY");
+            const GpuStream stream(device);
+            const Trial trial({.ranks = self.size, .count = 999, .algorithm = "two-shot"},
+                              {.library_memory = true, .device = device}, self.rank, self.comm);
+            self.Meet();
+            EXPECT_SCCL(stream.Finish(self.comm, trial.Launch(stream.get())));
+            self.Meet();
+            trial.Check();
+          });
+    });
+  }
+}
+
 // Long enough for the vector loops, with elements left over.
 TEST(GpuProperty, EveryTypeAndOperator) {
   RunOnGpu({.ranks = 3, .as = kThreads}, [](Rank& self) {

@@ -150,6 +150,23 @@ TEST(Gpu, OneThreadDrivesRanksOnSeveralGpus) {
   }
 }
 
+TEST(Gpu, ASplitChoosesItsOwnEngine) {
+  RunOnGpu({.ranks = 4, .as = RanksAs::kThreads, .hosts = {0, 0, 1, 1}}, [](Rank& self) {
+    const GpuStream stream;
+    const Floats data(Ramp(1, self.rank));
+    scclComm_t host = nullptr;
+    ASSERT_SCCL(scclCommSplit(self.comm, self.rank / 2, 0, &host, nullptr));
+    EXPECT_EQ(EngineOf(self.comm), "PROXY");
+    EXPECT_EQ(EngineOf(host), "KERNEL");
+    self.Meet();
+    EXPECT_SCCL(Sum(data, data, host, stream));
+    EXPECT_SCCL(stream.Finish(self.comm, Sum(data, data, self.comm, stream)));
+    self.Meet();
+    EXPECT_THAT(data.Read(), Each(12));
+    EXPECT_SCCL(scclCommDestroy(host));
+  });
+}
+
 // The root's call can end before its peer's has begun only if it has copied its input.
 TEST(Gpu, PeersReadARegisteredBufferInPlace) {
   RunOnGpu(Threads(2), [](Rank& self) {
@@ -225,9 +242,12 @@ TEST_P(GpuGraph, ReplaysMatchEagerCallsAndOutliveTheCommunicator) {
     EXPECT_SCCL(scclCommGetInfo(self.comm, &info));
     EXPECT_EQ(info.tail, 220);
     EXPECT_SCCL(scclCommDestroy(std::exchange(self.comm, nullptr)));
-    self.Meet();
-    EXPECT_OK(Gpus().Replay(0, graph, stream.get()));
-    stream.Wait();
+    for (int turn = 0; turn < 2; ++turn) {
+      self.Meet();
+      if (turn != self.rank) continue;
+      EXPECT_OK(Gpus().Replay(0, graph, stream.get()));
+      stream.Wait();
+    }
     if (std::string_view(GetParam()) != "PROXY") {
       EXPECT_THAT(replayed.Read(), Each(testing::IsNan()));
     }

@@ -254,7 +254,15 @@ class StandInRuntime final : public Runtime {
                          size_t bytes) override {
     SCCL_RETURN_IF_ERROR(CheckRange(to, bytes, thread_captures));
     SCCL_RETURN_IF_ERROR(CheckRange(from, bytes, thread_captures));
-    return Enqueue(device, stream, [=] { std::memcpy(to, from, bytes); });
+    return Enqueue(device, stream, [=] {
+      if (bytes != sizeof(uint64_t) || reinterpret_cast<uintptr_t>(to) % sizeof(uint64_t) != 0) {
+        std::memcpy(to, from, bytes);
+        return;
+      }
+      uint64_t word = 0;  // A running kernel may poll it.
+      std::memcpy(&word, from, bytes);
+      std::atomic_ref(*static_cast<uint64_t*>(to)).store(word);
+    });
   }
   absl::Status QueueSignal(int device, Stream stream, void* signal, uint32_t value) override {
     const auto found = Own().memory.Find(signal);

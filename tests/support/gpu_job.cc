@@ -8,6 +8,11 @@
 #include <cstdlib>
 #include <numeric>
 
+#ifdef __SANITIZE_THREAD__
+// TSan would sleep for a second in each process that ends with the stand-in's threads alive.
+extern "C" const char* __tsan_default_options() { return "atexit_sleep_ms=0"; }
+#endif
+
 namespace sccl::test {
 
 device::Runtime& Gpus() { return **device::GetRuntime(); }

@@ -68,7 +68,7 @@ class Interpreter {
   // Counts this block, and tells all its threads whether that makes `blocks`.
   SCCL_DEVICE bool IsLastOf(int blocks, uint64_t* counter) const {
     if (blocks > 1) thread_.Flush();
-    thread_.SyncAny(false);
+    thread_.Sync();
     return blocks == 1 ||
            thread_.SyncAny(leads_ && thread_.Add(counter, 1) + 1 == static_cast<uint64_t>(blocks));
   }
@@ -156,11 +156,13 @@ class Interpreter {
     const int count = CountOf(task, action, chunk);
     if (count < 0) return true;
     const bool raw = action.round == (sends ? 0 : 1);
-    // A signal stands for a slot that copy engines have filled or emptied, and is fenced like one.
+    // A signal stands for a landing. That is fenced like a slot, and like a loan it is void once
+    // its writer has failed, since the writer's later copies then go ahead unchecked.
     const uint32_t bytes = task.only_signals
                                ? program_.layout.slot_bytes
                                : count * (raw ? task.formula.size : task.formula.output_size);
     Header header{call_, factor_, nullptr};
+    if (task.only_signals) header.loan = program_.inboxes[program_.rank];
     if (task.uneven) header.signature.count = action.count;
     if (action.lends)
       header.loan = action.input + (chunk << action.chunk_shift) * task.formula.size;
@@ -244,7 +246,7 @@ class Interpreter {
         Spoil(action.output, action.count, task.formula.output_type, task.formula.output_size,
               thread_.thread(), thread_.threads());
       }
-      thread_.SyncAny(false);  // Outputs may overlap.
+      thread_.Sync();  // Outputs may overlap.
     }
     for (int i = 0; i < program_.transfer_count; ++i) {
       const Transfer& transfer = program_.transfers[i];

@@ -19,11 +19,16 @@ struct GpuThread {
   __device__ int thread() const { return static_cast<int>(threadIdx.x); }
   __device__ int threads() const { return static_cast<int>(blockDim.x); }
 
-  __device__ static bool SyncAny(bool value) {
-    return __syncthreads_or(static_cast<int>(value)) != 0;
-  }
+  __device__ static void Sync() { __syncthreads(); }
 
 #ifdef __HIP_PLATFORM_AMD__
+  // AMD's vote promises no order of memory, so it gets the fences that __syncthreads has.
+  __device__ static bool SyncAny(bool value) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    const int any = __syncthreads_or(static_cast<int>(value));
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+    return any != 0;
+  }
   // AMD's barrier does not wait for other wavefronts' stores to leave the compute unit, so each
   // wavefront flushes its own. Atomics without a named scope have the system's.
   __device__ static void Flush() { __threadfence_system(); }
@@ -45,6 +50,7 @@ struct GpuThread {
   __device__ static void Relax() { __builtin_amdgcn_s_sleep(1); }
   __device__ static uint64_t Now() { return wall_clock64(); }
 #else
+  __device__ static bool SyncAny(bool value) { return __syncthreads_or(value) != 0; }
   // In PTX's model a release is cumulative over what a barrier ordered before it.
   __device__ static void Flush() {}
   __device__ static uint64_t Load(const uint64_t* word) {

@@ -39,7 +39,7 @@ absl::Status Launcher::CopyPiece(const Action& action, uint64_t offset, uint64_t
                                  device::Stream stream) const {
   const int self = program_.rank;
   const auto landing = [&](int owner, int writer) {
-    return program_.inboxes[owner] + program_.layout.SlotAt(writer, 0, 0);
+    return program_.inboxes[owner] + program_.layout.LandingAt(writer);
   };
   const int source = std::countr_zero(action.sources);
   const std::byte* const from = source == self ? action.input + offset : landing(self, source);
@@ -52,11 +52,11 @@ absl::Status Launcher::CopyPiece(const Action& action, uint64_t offset, uint64_t
   return absl::OkStatus();
 }
 
-// A piece lands in all the slots that its sender has for collectives. A pair's first signals free
-// those, and theirs after each round say that the slots have been filled or emptied.
+// A pair's first signals compare their calls, and theirs after each round say that the landings
+// have been filled or emptied.
 absl::Status Launcher::Copy(const Work& work, device::Stream stream) {
   const Layout& layout = program_.layout;
-  const uint64_t piece = uint64_t{layout.task_lanes} * kSlots * layout.slot_bytes;
+  const uint64_t piece = layout.landing_bytes();
   const size_t size = SizeOf(work.call->signature.type);
   std::vector<Action> actions;
   uint64_t longest = 0;

@@ -7,7 +7,11 @@
 #include "sccl/core/arithmetic.h"
 #include "sccl/core/signature.h"
 
-#if defined(__HIP__) || defined(__CUDACC__)
+// Left alone, clang keeps some calls, and with them the interpreter's state in scratch memory.
+#if defined(__HIP__)
+#define SCCL_DEVICE __attribute__((device, always_inline))
+#define SCCL_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
 #define SCCL_DEVICE __attribute__((device))
 #define SCCL_UNROLL _Pragma("unroll")
 #else
@@ -66,6 +70,11 @@ struct Layout {
   SCCL_HOST_DEVICE size_t SlotAt(size_t writer, size_t lane, uint64_t message) const {
     return PacketsAt(ranks, 0, 0) + Index(writer, lane, message) * slot_bytes;
   }
+  // Where copy engines write. They cannot be stopped, so they keep out of the slots.
+  SCCL_HOST_DEVICE size_t LandingAt(size_t writer) const {
+    return SlotAt(ranks, 0, 0) + writer * landing_bytes();
+  }
+  SCCL_HOST_DEVICE size_t landing_bytes() const { return size_t{task_lanes} * slot_bytes; }
   SCCL_HOST_DEVICE size_t Index(size_t writer, size_t lane, uint64_t message) const {
     return (writer * lanes() + lane) * kSlots + message % kSlots;
   }

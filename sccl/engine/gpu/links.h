@@ -2,7 +2,8 @@
 // packets for small data, a staged copy, and a loan that the peer reads in place.
 //
 // A Thread knows its place (block, blocks, thread, threads), and has all the memory ordering:
-//   bool SyncAny(bool)      a barrier for the block, which says whether any thread passed true
+//   void Sync()             a barrier for the block
+//   bool SyncAny(bool)      the same, which says whether any thread passed true
 //   void Flush()            lets another thread's Release, after a barrier, cover this one's
 //   accesses uint64_t Load(word)     whole and in no particular order, system-wide, as is void
 //   Store(word, v) uint64_t Acquire(word)  a load that the block's accesses after the next barrier
@@ -148,9 +149,9 @@ class Links {
     if (thread_.SyncAny(failed)) return false;
     move();
     if (any_large) thread_.Flush();
-    thread_.SyncAny(false);
+    thread_.Sync();
     SendPackets();
-    thread_.SyncAny(false);
+    thread_.Sync();
     ForOwnPorts([&](int peer, bool sends) {
       if (!PortOf(peer, sends).open) return;
       if (sends) return CloseOut(peer);

@@ -70,6 +70,28 @@ SCCL_DEVICE void Put(std::byte* base, uint32_t index, const T& value) {
   reinterpret_cast<Unit<T>*>(base)[index] = {value};
 }
 
+#ifdef __CUDACC__
+// nvcc would cut these into accesses of the elements' size.
+template <>
+SCCL_DEVICE inline Vector Get(const std::byte* base, uint32_t index) {
+  Vector value;
+  asm volatile("ld.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(value.at[0]), "=r"(value.at[1]), "=r"(value.at[2]), "=r"(value.at[3])
+               : "l"(base + index * sizeof(Vector))
+               : "memory");
+  return value;
+}
+
+template <>
+SCCL_DEVICE inline void Put(std::byte* base, uint32_t index, const Vector& value) {
+  asm volatile("st.v4.u32 [%0], {%1, %2, %3, %4};"
+               :
+               : "l"(base + index * sizeof(Vector)), "r"(value.at[0]), "r"(value.at[1]),
+                 "r"(value.at[2]), "r"(value.at[3])
+               : "memory");
+}
+#endif
+
 // Units [first, end). Each thread has several loads in flight before its first store.
 template <class T, int kDepth, class Ends>
 SCCL_DEVICE void CopyUnits(const Chunk<Ends>& chunk, uint32_t first, uint32_t end) {

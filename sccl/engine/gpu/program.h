@@ -77,7 +77,7 @@ struct Transfer {
 struct Program {
   static constexpr int kMaxTasks = 8;
   static constexpr int kMaxActions = 40;
-  static constexpr int kMaxTransfers = 64;
+  static constexpr int kMaxTransfers = 56;
 
   Layout layout;
   Home* home;
@@ -94,7 +94,8 @@ struct Program {
   Transfer transfers[kMaxTransfers];
 };
 
-static_assert(sizeof(Program) <= 4096, "Both vendors limit a kernel's parameters to 4 KiB.");
+// Both vendors limit a kernel's parameters to 4 KiB, and AMD adds 256 bytes of its own.
+static_assert(sizeof(Program) <= 4096 - 256);
 static_assert(Program::kMaxActions >= 2 * kMaxRanks && Program::kMaxTasks <= kMaxCountedTasks);
 
 // The parameter of a one-thread kernel that waits for `*word` to be 0, and then stores `value` in

@@ -15,6 +15,7 @@ namespace {
 struct CpuThread : device::StandInThread {
   static constexpr uint32_t kPollsPerCheck = 8;
 
+  void Sync() const { SyncAny(false); }
   static void Flush() {}
   static uint64_t Load(const uint64_t* word) {
     return std::atomic_ref(*const_cast<uint64_t*>(word)).load(std::memory_order_relaxed);

@@ -28,7 +28,7 @@ Layout LayoutFor(uint32_t ranks, const Settings& settings) {
   layout.task_lanes = settings.gpu_blocks != 0 ? settings.gpu_blocks : kDefaultBlocks;
   layout.transfer_lanes = std::max(layout.task_lanes / 4, 1U);
   layout.packet_bytes = std::min(std::bit_floor(kPacketSpace / ranks), kMostPacketBytes);
-  const size_t share = settings.buffer_bytes / (layout.lanes() * ranks * kSlots);
+  const size_t share = settings.buffer_bytes / (layout.lanes() * ranks * (kSlots + 1));
   layout.slot_bytes =
       std::clamp<size_t>(std::bit_floor(share), 2 * layout.packet_bytes, kMostSlotBytes);
   return layout;
@@ -37,7 +37,7 @@ Layout LayoutFor(uint32_t ranks, const Settings& settings) {
 absl::Status AddInbox(Station& station, const Layout& layout) {
   Runtime& runtime = *station.runtime;
   station.layout = layout;
-  const size_t bytes = layout.SlotAt(layout.ranks, 0, 0);
+  const size_t bytes = layout.LandingAt(layout.ranks);
   SCCL_ASSIGN_OR_RETURN(station.inbox,
                         Adopt<std::byte>(runtime.Allocate(station.device, bytes, /*shared=*/true),
                                          runtime, &Runtime::Free));
