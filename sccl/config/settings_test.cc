@@ -91,6 +91,22 @@ TEST(LoadSettings, Defaults) {
                             "SCCL_DEBUG_FILE="}));
 }
 
+TEST(LoadSettings, EnginesGoByHcclsNamesToo) {
+  for (const auto& [theirs, ours] : {std::pair<const char*, const char*>("HOST_TS", "HOST"),
+                                     {"ai_cpu", "PROXY"},
+                                     {"AICPU_TS", "PROXY"},
+                                     {"AICPU_CacheDisable", "PROXY"},
+                                     {"AIV", "KERNEL"},
+                                     {"CCU_MS", "COPY"},
+                                     {"CCU_SCHED", "COPY"},
+                                     {"kernel_only", "KERNEL_ONLY"}}) {
+    const Settings settings = Load({absl::StrCat("SCCL_OP_EXPANSION_MODE=", theirs)}).value();
+    EXPECT_EQ(Find(settings, "SCCL_OP_EXPANSION_MODE").value, ours);
+    EXPECT_EQ(settings.plan_cache, theirs != std::string("AICPU_CacheDisable"));
+  }
+  EXPECT_THAT(Refusal({"SCCL_OP_EXPANSION_MODE=GPU"}), HasSubstr("KERNEL_ONLY"));
+}
+
 TEST(LoadSettings, EachVariableSetsItsField) {
   const Settings settings =
       Load({"SCCL_EXEC_TIMEOUT=0.25", "SCCL_CONNECT_TIMEOUT=1.5", "SCCL_STALL_REPORT=0.00",

@@ -100,7 +100,7 @@ struct Home {
   uint32_t received[kMaxLanes][kMaxRanks];
 };
 
-enum class Fault : uint64_t { kNone, kMismatch, kTimeout, kPeerFailed, kStopped };
+enum class KernelFault : uint64_t { kNone, kMismatch, kTimeout, kPeerFailed, kStopped };
 
 // Pinned memory, through which the host watches and stops a running kernel.
 struct Window {

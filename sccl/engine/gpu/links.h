@@ -109,7 +109,7 @@ class Links {
     if (!whole) return false;
     const auto header = As<Header>(words);
     if (!(header.signature == expected)) {
-      Fail(Fault::kMismatch, peer, expected, header.signature);
+      Fail(KernelFault::kMismatch, peer, expected, header.signature);
       failed = true;
     }
     if (IsSmall(bytes)) {
@@ -181,7 +181,7 @@ class Links {
     thread_.Store(&activity().polls, now);
     const bool stopped = thread_.Load(&program_.window->stop) != 0;
     if (!stopped && (now < vigil.since || now - vigil.since < program_.patience)) return true;
-    Fail(stopped ? Fault::kStopped : Fault::kTimeout, peer, call, call);
+    Fail(stopped ? KernelFault::kStopped : KernelFault::kTimeout, peer, call, call);
     return false;
   }
 
@@ -255,7 +255,7 @@ class Links {
     port.open = false;
     // What was borrowed counts only if the loan still stands.
     if (HeaderOf(port).loan != nullptr && thread_.Acquire(RevocationOf(peer)) != 0) {
-      Fail(Fault::kPeerFailed, peer, call, call);
+      Fail(KernelFault::kPeerFailed, peer, call, call);
       return false;
     }
     Signal(&MailboxOf(peer, program_.rank).consumed, ++port.done, !IsSmall(port.bytes));
@@ -267,7 +267,7 @@ class Links {
     thread_.Store(word, value);
   }
 
-  SCCL_DEVICE void Fail(Fault fault, int peer, const Signature& expected,
+  SCCL_DEVICE void Fail(KernelFault fault, int peer, const Signature& expected,
                         const Signature& received) const {
     thread_.Store(RevocationOf(program_.rank), 1);
     if (thread_.Add(&program_.home->failures, 1) != 0) return;

@@ -97,8 +97,8 @@ void Watcher::PostWait(bool moved) {
 }
 
 void Watcher::ShareFailure() {
-  if (const auto fault = static_cast<Fault>(Read(window_.fault));
-      fault != Fault::kNone && !board_.failed()) {
+  if (const auto fault = static_cast<KernelFault>(Read(window_.fault));
+      fault != KernelFault::kNone && !board_.failed()) {
     PostProgress();
     Report(fault);
   }
@@ -111,16 +111,16 @@ void Watcher::ShareFailure() {
   if (board_.failed()) std::atomic_ref(window_.stop).store(1);
 }
 
-void Watcher::Report(Fault fault) {
+void Watcher::Report(KernelFault fault) {
   const int self = board_.position().rank;
   const int peer = window_.peer;
   Signature expected = window_.expected;
   Signature received = window_.received;
-  if (fault == Fault::kTimeout) {
+  if (fault == KernelFault::kTimeout) {
     return FailOnTimeout(board_, /*communicator=*/0, timeout_).IgnoreError();
   }
-  if (fault == Fault::kStopped) return;  // Only a failure, or the rank's end, stops a kernel.
-  if (fault == Fault::kPeerFailed) {
+  if (fault == KernelFault::kStopped) return;  // Only a failure, or the rank's end, stops a kernel.
+  if (fault == KernelFault::kPeerFailed) {
     return FailOnMismatch(board_, absl::StrCat("rank ", peer, " failed while rank ", self,
                                                " was reading its buffer"))
         .IgnoreError();

@@ -35,7 +35,7 @@ class Watcher final : public Relay {
  private:
   void CopyRecords();
   void PostWait(bool moved);
-  void Report(Fault fault);
+  void Report(KernelFault fault);
 
   const Board& board_;
   Window& window_;
