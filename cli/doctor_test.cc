@@ -41,7 +41,7 @@ TEST(Doctor, NamesAStoppedRankZero) {
         "kill -STOP $(cat pid0); await says 'waiting for.*: rank 0 '; doctor --json", transport);
     const Json world = Json::parse(outcome.out)["communicators"][0];
     EXPECT_EQ(world["kind"], "stopped") << outcome.out;
-    EXPECT_EQ(world["culprits"], Json({0}));
+    EXPECT_EQ(world["culprits"].dump(), "[0]");
     EXPECT_EQ(world["failed"], false);
     EXPECT_EQ(world["ranks"][3]["state"], "waiting");
   }

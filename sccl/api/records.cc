@@ -102,7 +102,9 @@ scclResult_t scclCommGetTaskRange(scclComm_t comm, scclTaskStream_t stream, uint
       return api::NullArgument(first == nullptr ? "first" : "end");
     SCCL_ASSIGN_OR_RETURN(const std::vector<sccl::Task> tasks, api::TasksOf(comm, stream));
     *first = *end = tasks.empty() ? 0 : tasks.back().id + 1;
-    for (size_t i = tasks.size(); i-- > 0 && tasks[i].id + 1 == *first;) --*first;
+    for (auto task = tasks.rbegin(); task != tasks.rend() && task->id + 1 == *first; ++task) {
+      --*first;
+    }
     return absl::OkStatus();
   }());
 }
