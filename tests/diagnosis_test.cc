@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "tests/support/cluster_job.h"
 #include "tests/support/job.h"
 
 namespace sccl::test {
@@ -142,6 +143,29 @@ TEST(Diagnosis, ShowsACycleAcrossCommunicators) {
     EXPECT_SCCL(scclBarrier(other, nullptr));
     EXPECT_SCCL(scclCommDestroy(other));
     scclCommAbort(std::exchange(self.comm, nullptr));
+  });
+}
+
+TEST(Cluster, ALinkThatIsDownIsBlamedInPlaceOfThePeer) {
+  SKIP_WITHOUT_NETWORK();
+  ClusterJob{}.Run([](Rank& self, const Network& network) {
+    ASSERT_SCCL(scclBarrier(self.comm, nullptr));
+    self.Meet();
+    if (self.rank == 0) network.SetLink(1, /*up=*/false);
+    self.Meet();
+    network.ResetAll(self.rank);
+    const std::jthread mender([&] {
+      if (self.rank != 0) return;
+      const auto names_the_link =
+          HasSubstr(R"("failed":false,"kind":"link_down","culprits":[0,1])");
+      for (int tries = 0; tries < 100 && !::testing::Value(Diagnosis(self.comm), names_the_link);
+           ++tries)
+        usleep(100000);
+      EXPECT_THAT(Diagnosis(self.comm, scclFormatText),
+                  HasSubstr("link down between rank 0 and rank 1: tried 10.1.0.2"));
+      network.SetLink(1, /*up=*/true);
+    });
+    EXPECT_SCCL(scclBarrier(self.comm, nullptr));
   });
 }
 
