@@ -185,17 +185,19 @@ TEST(Exit, AfterACompletedSendLosesNothing) {
   }
 }
 
-TEST(Exit, WithASendStillQueuedIsNamedWithTheWaitingCall) {
-  Job{.settings = {"SCCL_TRANSPORTS=tcp"}}.Run([](Rank& self) {
+TEST(Death, WithASendStillQueuedIsNamedWithTheWaitingCall) {
+  Job{.settings = {"SCCL_TRANSPORTS=tcp"}, .killed = {0}}.Run([](Rank& self) {
     std::vector<int> data(kLong);
     if (self.rank == 0) {
       scclStream_t stream = nullptr;
       ASSERT_SCCL(scclStreamCreate(&stream));
       ASSERT_SCCL(scclSend(data.data(), kLong, scclInt32, 1, self.comm, stream));
       usleep(50000);
-      _exit(0);
+      raise(SIGKILL);
     }
-    usleep(300000);
+    for (scclResult_t error = scclSuccess; error == scclSuccess; usleep(1000)) {
+      ASSERT_SCCL(scclCommGetAsyncError(self.comm, &error));
+    }
     EXPECT_SCCL_ERROR(scclRecv(data.data(), kLong, scclInt32, 0, self.comm, nullptr),
                       scclRemoteError, self.comm,
                       AllOf(HasSubstr("rank 0 died"), HasSubstr("Recv(count=1048576")));

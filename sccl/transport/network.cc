@@ -17,6 +17,7 @@ namespace {
 // How often links are looked after while their caller is awake, or away.
 constexpr absl::Duration kRound = absl::Milliseconds(20);
 constexpr absl::Duration kSettleLimit = absl::Seconds(1);
+constexpr absl::Duration kPollPeriod = absl::Microseconds(200);
 
 // Few algorithms keep more links than this busy at once.
 constexpr size_t kBusyLinks = 8;
@@ -67,7 +68,7 @@ Network::~Network() {
     WakeNetworkThread();
     for (const absl::Duration deadline = Uptime() + kSettleLimit;
          !settled_ && Uptime() < deadline;) {
-      absl::SleepFor(absl::Microseconds(200));
+      absl::SleepFor(kPollPeriod);
     }
   }
   SayFarewell();
@@ -81,8 +82,16 @@ Key Network::KeyOf(int rank) const {
 }
 
 void Network::WatchNeighbours() {
-  for (const int peer : control_.neighbours()) {
-    if (!board_.IsSharer(peer)) ControlLink(peer).CanSend();
+  const auto is_pending = [this](int peer) {
+    if (board_.IsSharer(peer)) return false;
+    tcp::Connection& connection = *RouteTo(kControlLane, peer).connections[0];
+    connection.CanSend();
+    return connection.condition().needs_socket;
+  };
+  // A death is proven only to those who have been connected.
+  for (const absl::Duration deadline = Uptime() + kSettleLimit;
+       std::ranges::count_if(control_.neighbours(), is_pending) != 0 && Uptime() < deadline;) {
+    absl::SleepFor(kPollPeriod);
   }
 }
 

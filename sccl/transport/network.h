@@ -58,7 +58,7 @@ class Network final : private Attendant, private ControlChannel::Carrier {
   const Options& options() const { return options_; }
 
   // Connects to the control channel's neighbours, so that a death is noticed with no call open.
-  // Only once all ranks have opened their networks.
+  // Only once all ranks have opened their networks. Waits a moment for the connections.
   void WatchNeighbours();
 
   RemoteLink& link(Lane lane, int peer) { return *RouteTo(static_cast<int>(lane), peer).link; }
