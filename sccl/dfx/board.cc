@@ -186,7 +186,7 @@ void RankEntry::NoteProgress(uint64_t head, uint64_t tail, const Signature& last
     Start(head, {.signature = last});
   }
   Finish(std::max(tail, this->tail()));
-  heartbeat_.store(MirroredHeartbeat(/*stopped=*/false));
+  if (!outdated()) heartbeat_.store(MirroredHeartbeat(/*stopped=*/false));
   EndWait();
   ++mirror_version_;
 }
