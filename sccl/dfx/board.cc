@@ -183,7 +183,7 @@ void RankEntry::NoteProgress(uint64_t head, uint64_t tail, const Signature& last
   ++mirror_version_;
   if (head > this->head()) {
     if (head > this->head() + 1) forgotten_.store(head - 1);
-    Start(head, {.signature = last});
+    Start(head, CallRecord{.signature = last});
   }
   Finish(std::max(tail, this->tail()));
   if (!outdated()) heartbeat_.store(MirroredHeartbeat(/*stopped=*/false));

@@ -32,8 +32,10 @@ inline constexpr size_t kLinePairBytes = 128;
 template <class T>
 class Posted {
  public:
-  void Store(const T& value) {
-    const auto words = std::bit_cast<std::array<uint64_t, kWords>>(value);
+  static constexpr size_t kWords = sizeof(T) / sizeof(uint64_t);
+
+  void Store(const T& value) { StoreWords(std::bit_cast<std::array<uint64_t, kWords>>(value)); }
+  void StoreWords(const std::array<uint64_t, kWords>& words) {
 #pragma GCC unroll 8
     for (size_t i = 0; i < kWords; ++i) words_[i].store(words[i], std::memory_order_release);
   }
@@ -44,7 +46,6 @@ class Posted {
   }
 
  private:
-  static constexpr size_t kWords = sizeof(T) / sizeof(uint64_t);
   std::array<std::atomic<uint64_t>, kWords> words_;
 };
 
@@ -64,9 +65,17 @@ class RankEntry {
   // `ticks` is 0 if the time is not known.
   void Start(uint64_t number, const CallRecord& record, int64_t ticks = 0) {
     history_[number % kHistory].Store(record);
-    began_[number % kHistory].store(ticks, std::memory_order_release);
-    thread_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
-    head_.store(number, std::memory_order_release);
+    Begin(number, ticks);
+  }
+  // The same. A plain call's record is not assembled on the stack: loading it from there would wait
+  // for the message that has just been stored, which takes a tenth of a short call.
+  [[gnu::always_inline]] void Start(uint64_t number, const Call& call, int64_t ticks) {
+    if (call.extras != nullptr) [[unlikely]] {
+      return Start(number, CallRecord::Of(call), ticks);
+    }
+    const Signature::Words words = call.signature.words();
+    history_[number % kHistory].StoreWords({words[0], words[1], words[2]});
+    Begin(number, ticks);
   }
   void Finish(uint64_t number) { tail_.store(number, std::memory_order_release); }
   // Makes now the end of call `number`, unless this is called again.
@@ -134,6 +143,11 @@ class RankEntry {
   using Note = std::array<char, 256>;
   static Note NoteOf(std::string_view text);
   RankState ReadOnce(absl::Duration now) const;
+  void Begin(uint64_t number, int64_t ticks) {
+    began_[number % kHistory].store(ticks, std::memory_order_release);
+    thread_.store(__builtin_thread_pointer(), std::memory_order_relaxed);
+    head_.store(number, std::memory_order_release);
+  }
 
   alignas(kLinePairBytes) std::atomic<uint64_t> submitted_;
   std::atomic<uint64_t> head_;

@@ -24,7 +24,7 @@ void Recorder::StartSlowly(uint64_t number, const Call& call, Outline& outline, 
     Note(number, call, outline);
     if (options_.logs) Log(number, call);
   }
-  board_.own().Start(number, CallRecord::Of(call), ticks);
+  board_.own().Start(number, call, ticks);
 }
 
 void Recorder::Open(Outline& outline) {

@@ -52,7 +52,7 @@ class Recorder {
       return StartSlowly(number, call, outline, ticks);
     }
     Note(number, call, outline);
-    board_.own().Start(number, CallRecord::Of(call), ticks);
+    board_.own().Start(number, call, ticks);
   }
 
   // These two queue tasks on the pairwise stream. The second is for an operation of the user's.
