@@ -77,7 +77,7 @@ absl::StatusOr<std::string> StandInMemory::Export(const void* memory) {
 }
 
 absl::StatusOr<StandInMemory::Allocation> StandInMemory::Import(const std::string& handle) {
-  const absl::Status refusal = absl::UnknownError("cannot map another process's GPU memory");
+  absl::Status refusal = absl::UnknownError("cannot map another process's GPU memory");
   Handle from{};
   if (handle.size() != sizeof(from)) return refusal;
   std::memcpy(&from, handle.data(), sizeof(from));

@@ -185,7 +185,8 @@ class Interpreter {
       if (action == end || peer == program_.rank || failed) return;
       failed = !OpenPort(task, *action, chunk, peer, sends);
     });
-    return !thread_.SyncAny(failed) && links_.Exchange(call_, [&] {
+    if (thread_.SyncAny(failed)) return false;
+    return links_.Exchange(call_, [&] {
       for (const Action* action = first; action != end; ++action) Move(task, *action, chunk);
     });
   }
