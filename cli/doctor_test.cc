@@ -48,10 +48,12 @@ TEST(Doctor, NamesAStoppedRankZero) {
 }
 
 TEST(Doctor, AsksOtherHosts) {
-  const Outcome outcome = WithAJob(
-      "kill -STOP $(cat pid3); await says 'waiting for.*rank 3 is stopped'; doctor", "HOSTS=4");
-  EXPECT_THAT(outcome.out,
-              AllOf(HasSubstr(": rank 3 is stopped"), ContainsRegex("2 +host2 +[0-9]+ +waiting")));
+  const Outcome outcome = WithAJob(R"(
+    kill -STOP $(cat pid3)
+    names_it() { doctor >out; grep -q ': rank 3 is stopped' out && grep -q 'host2 .* waiting' out; }
+    await names_it; cat out)",
+                                   "HOSTS=4");
+  EXPECT_THAT(outcome.out, HasSubstr(": rank 3 is stopped (its host answers, but it does not)"));
 }
 
 TEST(Doctor, SaysSoWhenEveryRankIsStopped) {
