@@ -74,7 +74,8 @@ class Creation {
     }
     BuildMesh(*reports);
     if (wiring_.gpu) SettleGpuEngine(*reports);
-    if (wiring_.network && blueprint_.watches_peers) wiring_.network->WatchNeighbours();
+    if (wiring_.network && blueprint_.watches_peers && settings().cluster_heartbeat)
+      wiring_.network->WatchNeighbours();
     return std::move(wiring_);
   }
 

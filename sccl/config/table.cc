@@ -99,8 +99,8 @@ std::span<const Row> Table() {
        "profiler shows best."},
       {"SCCL_DFS_CONFIG", Scope::kRank, DiagnosticSwitches(),
        "Several diagnostic switches at once. The next two variables outrank it. "
-       "`stuck_detection:off` drops the stall report. `cluster_heartbeat` has no effect: failures "
-       "always reach every rank."},
+       "`stuck_detection:off` drops the stall report. `cluster_heartbeat:off` keeps no connection "
+       "open just to notice deaths and carry heartbeats; failures still reach every rank."},
       {"SCCL_INCONSISTENT_CHECK", Scope::kCommunicator, CallComparisons(),
        "In which calls ranks compare their records: none, the first, or all. That finds calls "
        "which differ but exchange no message, without waiting for the timeout. The signature in "

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "sccl/core/status.h"
+#include "sccl/dfx/finding.h"
 #include "sccl/os/clock.h"
 #include "sccl/transport/striped_link.h"
 
@@ -288,7 +289,10 @@ void Network::Concede(Route& route, const tcp::Redialer::Defeat& defeat) {
   const bool peer_is_gone = defeat.kind == kPeerEnded || defeat.kind == kPeerAbsent;
   if (!peer_is_gone && route.lane == kControlLane) return;  // No call waits for it.
   for (tcp::Connection* connection : route.connections) connection->End();
-  if (!peer_is_gone) return board_.Fail(absl::AbortedError(defeat.details)).IgnoreError();
+  if (!peer_is_gone) {
+    const Finding finding = Finding::Of(Fault::kLinkDown, {{board_.position().rank, route.peer}});
+    return board_.Fail(finding.AttachTo(absl::AbortedError(defeat.details))).IgnoreError();
+  }
 
   board_.own().doorbell().Ring();
   const Peer& peer = options_.peers[route.peer];
