@@ -99,7 +99,7 @@ def _build_loop(name: str, backend: str, header: Path, library: Path) -> Path:
 
 
 def sccl(prefix: Path | None, ranks: int, tcp: bool, bare: bool) -> Library:
-    """SCCL as installed in `prefix`, or as built from this tree. `bare` puts sockets in its place."""
+    """SCCL as installed in `prefix`, or built from this tree. `bare` puts sockets in its place."""
     if prefix is None:
         prefix = cache_directory() / "sccl"
         progress(f"installing this tree's SCCL in {prefix}")
