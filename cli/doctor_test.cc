@@ -50,7 +50,7 @@ TEST(Doctor, NamesAStoppedRankZero) {
 TEST(Doctor, AsksOtherHosts) {
   const Outcome outcome = WithAJob(R"(
     kill -STOP $(cat pid3)
-    names_it() { doctor >out; grep -q ': rank 3 is stopped' out && grep -q 'host2 .* waiting' out; }
+    names_it() { doctor >out; grep -Eq ': rank 3 (is stopped|does not)' out && grep -q 'host2 .* waiting' out; }
     await names_it; cat out)",
                                    "HOSTS=4");
   EXPECT_THAT(outcome.out, HasSubstr(": rank 3 is stopped (its host answers, but it does not)"));

@@ -129,6 +129,26 @@ TEST(Reset, IsToldFromADeathIfRetriesAreOff) {
       });
 }
 
+// Its kernel goes on answering, even once its buffers are full and the connection has timed out.
+TEST(Pause, OfARankOnALiveHostOutlastsTheRetries) {
+  SKIP_WITHOUT_NETWORK();
+  ClusterJob{.settings = {kMeetOnHost0, "SCCL_OP_RETRY_PARAMS=MaxCnt:1,IntervalTime:200"}}.Run(
+      [](Rank& self, const Network& /*network*/) {
+        int sleeper = getpid();
+        ASSERT_SCCL(scclBcast(&sleeper, 1, scclInt32, 1, self.comm, nullptr));
+        ASSERT_SCCL(scclBarrier(self.comm, nullptr));
+        std::jthread waker;
+        if (self.rank == 1) raise(SIGSTOP);
+        if (self.rank == 0) {
+          waker = std::jthread([sleeper] {
+            sleep(9);
+            kill(sleeper, SIGCONT);
+          });
+        }
+        ReduceInPlaceAndCheck(self, 0, 4 * kLong);
+      });
+}
+
 TEST(Outage, ThatLastsFailsBothRanksWithTheAddressesTried) {
   SKIP_WITHOUT_NETWORK();
   ClusterJob{.settings = {kMeetOnHost0, "SCCL_OP_RETRY_PARAMS=MaxCnt:2,IntervalTime:300"}}.Run(

@@ -78,7 +78,7 @@ void ControlChannel::Handle(int from, const Bulletin& bulletin) {
   if (for_all && bulletin.version > news.spread_version) {
     news.spread_version = bulletin.version;
     owes_report_ |= bulletin.kind == Kind::kSurvey;
-    if (bulletin.kind == Kind::kSurvey && !asked_at_) asked_at_ = Uptime();
+    if (bulletin.kind == Kind::kSurvey) asked_at_.push_back(Uptime());
     Spread(bulletin, from);
   }
   if (bulletin.version > news.version) {
@@ -189,7 +189,7 @@ void ControlChannel::SpeakForTheSilent(const std::set<int>& partners, absl::Dura
 void ControlChannel::AdvanceSurvey(absl::Duration now) {
   if (!survey_began_) {
     survey_began_ = now;
-    if (!asked_at_) asked_at_ = now;
+    asked_at_.push_back(now);
     ReportToAll(Kind::kSurvey);
   }
   for (int rank = 0; rank < board_.position().size; ++rank) {
@@ -231,10 +231,11 @@ void ControlChannel::Attend(const std::set<int>& partners) {
     }
   }
   if (now >= next_beat_) Beat(now);
-  if (asked_at_ && now - *asked_at_ >= kBeforeHearsay) {
-    SpeakForTheSilent(partners, *asked_at_);
-    asked_at_.reset();
+  std::optional<absl::Duration> ripe;
+  for (; !asked_at_.empty() && now - asked_at_.front() >= kBeforeHearsay; asked_at_.pop_front()) {
+    ripe = asked_at_.front();
   }
+  if (ripe) SpeakForTheSilent(partners, *ripe);
   if (wants_survey) AdvanceSurvey(now);
   if (owes_report_ && now >= next_report_) ReportToAll(Kind::kState);
   if (wanted_rank && now >= next_inquiry_) {

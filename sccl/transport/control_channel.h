@@ -102,7 +102,7 @@ class ControlChannel final : public Outpost {
   std::map<int, News> news_;  // By rank.
   std::map<int, std::deque<std::string>> outboxes_;
   std::optional<absl::Duration> survey_began_;
-  std::optional<absl::Duration> asked_at_;  // When a survey came, whose hearsay is yet to be sent.
+  std::deque<absl::Duration> asked_at_;  // When surveys came whose hearsay is yet to be sent.
   bool owes_report_ = false;
   absl::Duration next_beat_;
   std::pair<uint64_t, uint64_t> beaten_;  // The counters in the last heartbeat.
