@@ -184,11 +184,12 @@ TEST(Mismatch, AMessageOfAnotherCountIsNotDelivered) {
 TEST(Mismatch, ASenderLearnsAtDestroy) {
   Job{}.Run([](Rank& self) {
     int data[4] = {};
-    if (self.rank == 0) {
-      ASSERT_SCCL(scclSend(data, 4, scclInt32, 1, self.comm, nullptr));
-    }
-    EXPECT_SCCL_ERROR(self.rank == 0 ? scclCommFinalize(self.comm)
-                                     : scclRecv(data, 4, scclFloat, 0, self.comm, nullptr),
+    // The send usually returns before the receiver objects.
+    const auto send = [&] {
+      const scclResult_t sent = scclSend(data, 4, scclInt32, 1, self.comm, nullptr);
+      return sent == scclSuccess ? scclCommFinalize(self.comm) : sent;
+    };
+    EXPECT_SCCL_ERROR(self.rank == 0 ? send() : scclRecv(data, 4, scclFloat, 0, self.comm, nullptr),
                       scclInvalidUsage, self.comm, HasSubstr("the type of a message"));
   });
 }

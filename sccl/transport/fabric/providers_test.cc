@@ -14,10 +14,6 @@
 #include "sccl/transport/fabric/library.h"
 #include "sccl/transport/fabric/test_pair.h"
 
-// libfabric's tcp provider can leak a few bytes when a peer disconnects.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" const char* __lsan_default_suppressions() { return "leak:xnet_ep_disable"; }
-
 namespace sccl::fabric {
 namespace {
 
