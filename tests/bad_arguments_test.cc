@@ -178,7 +178,7 @@ TEST_F(BadArguments, Creation) {
   scclComm_t comm = comm_;
   EXPECT_REFUSED(scclCommInitRank(&comm, 1, id, 0, SCCL_HOST), "commId is not an id");
   EXPECT_EQ(comm, nullptr);
-  id = NewId();
+  ASSERT_SCCL(scclGetUniqueId(&id));
   EXPECT_REFUSED(scclCommInitRank(nullptr, 1, id, 0, SCCL_HOST), "comm is null");
   EXPECT_REFUSED(scclCommInitRank(&comm, 0, id, 0, SCCL_HOST), "nranks is 0");
   EXPECT_REFUSED(scclCommInitRank(&comm, 2, id, 2, SCCL_HOST), "rank is 2");
