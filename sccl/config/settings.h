@@ -91,6 +91,7 @@ struct Settings {
   bool cluster_heartbeat = true;
   bool stuck_detection = true;
   std::string record_directory;  // Empty for the usual place, or "off".
+  std::string probe_config;      // A path, or empty.
 
   AlgorithmRequest algorithms;
   std::optional<double> split_ratio;  // Empty leaves it to the selector.

@@ -114,6 +114,8 @@ std::span<const Row> Table() {
       {"SCCL_RECORD_DIR", Scope::kRank, RecordPlace(),
        "Where a failed communicator's records are saved. `auto` is `$XDG_STATE_HOME/sccl`, or else "
        "`~/.local/state/sccl`."},
+      {"SCCL_PROBE_CONFIG", Scope::kRank, Path(&Settings::probe_config),
+       "A [JSON file](probe-config.md) that turns on the precision probe."},
       {kLogLevelVariable, Scope::kLogger, Level(),
        "`NONE` is silent, `VERSION` prints one line per process, `WARN` adds warnings and `INFO` "
        "adds the selected subsystems. `ABORT` prints what `INFO` prints, and never aborts."},
