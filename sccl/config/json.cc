@@ -158,15 +158,21 @@ absl::Status JsonField::CheckObject() const {
   return present() && value_->is_object() ? absl::OkStatus() : Expected("an object");
 }
 
+std::vector<JsonField> JsonField::Items() const {
+  std::vector<JsonField> items;
+  if (!present() || !value_->is_array()) return items;
+  for (const Json& item : *value_) {
+    items.push_back({&item, absl::StrCat(path_, "[", items.size(), "]")});
+  }
+  return items;
+}
+
 absl::StatusOr<std::vector<JsonField>> JsonField::Objects() const {
   if (!present() || !value_->is_array()) {
     return Expected("a list of one or more objects");
   }
-  std::vector<JsonField> items;
-  for (const Json& item : *value_) {
-    items.push_back({&item, absl::StrCat(path_, "[", items.size(), "]")});
-    SCCL_RETURN_IF_ERROR(items.back().CheckObject());
-  }
+  std::vector<JsonField> items = Items();
+  for (const JsonField& item : items) SCCL_RETURN_IF_ERROR(item.CheckObject());
   return items;
 }
 

@@ -34,7 +34,12 @@ class JsonField {
   // Absent unless this is an object that has `key`.
   JsonField operator[](std::string_view key) const;
 
+  // Null if absent.
+  const nlohmann::json* value() const { return value_; }
+
   absl::Status CheckObject() const;
+  // The items of a list. None for anything else.
+  std::vector<JsonField> Items() const;
   // The items of a list of one or more objects.
   absl::StatusOr<std::vector<JsonField>> Objects() const;
   // A string without the spaces around it, or a number's text. Empty for anything else.

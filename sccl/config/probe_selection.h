@@ -39,7 +39,8 @@ class NumberSet {
 // leading "Distributed." stands for any communicator.
 class NameFilter {
  public:
-  enum class Match { kPart, kWhole };
+  // What an item must equal: any part of a name, a run of its dot-separated words, or all of it.
+  enum class Match { kPart, kWords, kWhole };
 
   // Fails with RE2's complaint if `item` is a bad pattern.
   absl::Status Add(std::string_view item, Match match);

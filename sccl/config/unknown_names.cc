@@ -3,33 +3,16 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "sccl/config/table.h"
+#include "sccl/config/value_text.h"
 #include "sccl/debug/log.h"
 
 namespace sccl::config_internal {
-namespace {
-
-// Levenshtein's distance, one row of the matrix at a time.
-size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1])});
-      diagonal = std::exchange(row[j], best);
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
 
 std::string_view NearestKnownName(std::string_view name) {
   std::vector<std::string_view> known;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -77,6 +79,19 @@ std::optional<bool> ParseSwitch(std::string_view text) {
   const std::optional<size_t> index = ParseWord(text, kOffThenOn);
   if (!index) return std::nullopt;
   return *index % 2 == 1;
+}
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1])});
+      diagonal = std::exchange(row[j], best);
+    }
+  }
+  return row.back();
 }
 
 std::string Quoted(std::string_view text) {

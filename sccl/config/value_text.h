@@ -34,6 +34,9 @@ inline constexpr std::string_view kSwitchWords = "on, off, true, false, 1 or 0";
 std::optional<bool> ParseSwitch(std::string_view text);
 inline std::string SwitchText(bool on) { return on ? "on" : "off"; }
 
+// Levenshtein's distance.
+size_t EditDistance(std::string_view a, std::string_view b);
+
 // `text` in quotes for a message: escaped, and cut if long.
 std::string Quoted(std::string_view text);
 
