@@ -115,6 +115,7 @@ class Reaching {
                     .fabric = {}};
     absl::StatusOr<std::unique_ptr<Fabric>> fabric =
         OpenFabric({.address = best.address,
+                    .devices = settings_.rdma_devices,
                     .cpus = members_[self_].cpus,
                     .local_index = local_index,
                     .local_ranks = static_cast<int>(std::ranges::count_if(seats, is_neighbour))});

@@ -92,7 +92,7 @@ Codec RetryParameters();
 Codec DiagnosticSwitches();
 Codec CallComparisons();
 Codec RecordPlace();
-Codec InterfaceNames();
+Codec InterfaceNames(InterfaceFilter Settings::* field);
 Codec InterfaceAddress();
 Codec SocketFamily();
 Codec Ports();

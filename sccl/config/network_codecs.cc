@@ -175,11 +175,11 @@ Codec RecordPlace() {
   return OrAuto(std::move(codec));
 }
 
-Codec InterfaceNames() {
+Codec InterfaceNames(InterfaceFilter Settings::* field) {
   return {
       "a comma list of name prefixes; a leading = means exact names, ^ excludes and ^= does "
       "both",
-      [](std::string_view text, Parsed& to) {
+      [=](std::string_view text, Parsed& to) {
         InterfaceFilter filter;
         filter.excludes = absl::ConsumePrefix(&text, "^");
         text = absl::StripLeadingAsciiWhitespace(text);
@@ -191,10 +191,10 @@ Codec InterfaceNames() {
           }
           filter.names.emplace_back(name);
         }
-        to.settings.interfaces = std::move(filter);
+        to.settings.*field = std::move(filter);
         return true;
       },
-      [](const Parsed& from) { return from.settings.interfaces.Text(); }};
+      [=](const Parsed& from) { return (from.settings.*field).Text(); }};
 }
 
 Codec InterfaceAddress() {

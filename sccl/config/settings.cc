@@ -1,7 +1,6 @@
 #include "sccl/config/settings.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -14,6 +13,7 @@
 #include "sccl/config/value_text.h"
 #include "sccl/core/status.h"
 #include "sccl/debug/log.h"
+#include "sccl/debug/variables.h"
 
 namespace sccl {
 namespace {
@@ -56,17 +56,16 @@ absl::StatusOr<Overrides> SplitOverrides(std::span<const std::string> items) {
 
 struct Choice {
   Origin origin = Origin::kDefault;
-  std::string_view text;
+  std::string text;
 };
 
 Choice Choose(const Row& row, const Overrides& overrides) {
   if (const auto item = overrides.find(row.name);
       item != overrides.end() && !item->second.empty()) {
-    return {Origin::kApi, item->second};
+    return {Origin::kApi, std::string(item->second)};
   }
-  if (const char* value = std::getenv(row.name)) {
-    const std::string_view text = absl::StripAsciiWhitespace(value);
-    if (!text.empty() || row.codec.empty_is_a_value) return {Origin::kEnvironment, text};
+  if (const std::optional<std::string> text = ReadVariable(row.name)) {
+    if (!text->empty() || row.codec.empty_is_a_value) return {Origin::kEnvironment, *text};
   }
   return {};
 }

@@ -65,6 +65,16 @@ struct InterfaceFilter {
     return absl::StrCat(excludes ? "^" : "", exact ? "=" : "", absl::StrJoin(names, ","));
   }
 
+  // Where `name` comes in the list, with an unlisted one last. Empty if it is ruled out.
+  std::optional<size_t> PlaceOf(std::string_view name) const {
+    size_t place = 0;
+    for (; place < names.size(); ++place) {
+      if (exact ? name == names[place] : name.starts_with(names[place])) break;
+    }
+    if (!names.empty() && (place < names.size()) == excludes) return std::nullopt;
+    return place;
+  }
+
   std::vector<std::string> names;
   bool exact = false;  // Otherwise the names are prefixes.
   bool excludes = false;
@@ -102,6 +112,7 @@ struct Settings {
   int socket_streams = 0;  // Connections per TCP link; 0 is automatic.
 
   InterfaceFilter interfaces;
+  InterfaceFilter rdma_devices;
   std::optional<Address> interface_address;
   int socket_family = AF_UNSPEC;
   std::vector<PortRange> ports;      // Empty lets the system pick.

@@ -69,6 +69,7 @@ TEST(LoadSettings, Defaults) {
                             "SCCL_OP_RETRY_PARAMS=MaxCnt:10,HoldTime:0,IntervalTime:6000 agreed",
                             "SCCL_SOCKET_STREAMS=auto agreed",
                             "SCCL_SOCKET_IFNAME=",
+                            "SCCL_RDMA_DEVICES=",
                             "SCCL_IF_IP=",
                             "SCCL_SOCKET_FAMILY=auto",
                             "SCCL_SOCKET_PORT_RANGE=auto",
@@ -86,6 +87,7 @@ TEST(LoadSettings, Defaults) {
                             "SCCL_TASK_EXCEPTION=on",
                             "SCCL_TASK_LOG_ENABLE=off",
                             "SCCL_RECORD_DIR=auto",
+                            "SCCL_PROBE_CONFIG=",
                             "SCCL_DEBUG_LEVEL=INFO",
                             "SCCL_DEBUG_SUBSYS=TOPO,BOOTSTRAP",
                             "SCCL_DEBUG_FILE="}));

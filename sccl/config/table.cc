@@ -63,10 +63,13 @@ std::span<const Row> Table() {
        "60 s, and a key that is not listed keeps its default."},
       {"SCCL_SOCKET_STREAMS", Scope::kCommunicator, Count(&Settings::socket_streams, 16),
        "The number of connections in each TCP link."},
-      {"SCCL_SOCKET_IFNAME", Scope::kRank, InterfaceNames(),
+      {"SCCL_SOCKET_IFNAME", Scope::kRank, InterfaceNames(&Settings::interfaces),
        "The interfaces for start-up and TCP traffic, such as `ib,eth` or `^=lo`. A host's ranks "
        "are spread over those nearest to their CPUs. Unset, the route to the other ranks decides; "
        "failing that, ordinary interfaces come first, then virtual bridges, then loopback."},
+      {"SCCL_RDMA_DEVICES", Scope::kRank, InterfaceNames(&Settings::rdma_devices),
+       "The RDMA devices that may be used, by the names of libfabric's domains, such as `mlx5` or "
+       "`^=mlx5_2`. Unset, all of them."},
       {"SCCL_IF_IP", Scope::kRank, InterfaceAddress(),
        "The address to listen on and connect from. It outranks `SCCL_SOCKET_IFNAME` and "
        "`SCCL_SOCKET_FAMILY`."},

@@ -21,6 +21,7 @@
 #include "absl/strings/str_join.h"
 #include "sccl/core/version.h"
 #include "sccl/debug/log_line.h"
+#include "sccl/debug/variables.h"
 
 namespace sccl {
 namespace {
@@ -39,12 +40,6 @@ std::string ShortHostName() {
   if (gethostname(name, sizeof(name) - 1) != 0 || name[0] == '\0') return "unknown";
   const std::string_view full = name;
   return std::string(full.substr(0, full.find('.')));
-}
-
-std::optional<std::string_view> Variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr) return std::nullopt;
-  return absl::StripAsciiWhitespace(value);
 }
 
 absl::StatusOr<int> OpenEmptied(const std::string& path) {
@@ -124,10 +119,10 @@ void Logger::Start() {
   host_ = ShortHostName();
   pid_ = getpid();
 
-  const std::string_view level_text = Variable(kLogLevelVariable).value_or("");
+  const std::string level_text = ReadVariable(kLogLevelVariable).value_or("");
   const std::optional<LogLevel> level = ParseLogLevel(level_text);
   level_ = level.value_or(kDefaultLogLevel);
-  if (level_ >= LogLevel::kWarn) pattern_ = Variable(kLogFileVariable).value_or("");
+  if (level_ >= LogLevel::kWarn) pattern_ = ReadVariable(kLogFileVariable).value_or("");
   OpenFile();
 
   // Unasked, it waits for the first other line: most ranks of a large job then print nothing.
@@ -137,7 +132,7 @@ void Logger::Start() {
         kLogLevelVariable, level_text,
         absl::StrCat("expected NONE, VERSION, WARN, INFO or ABORT; using ", LogLevelName(level_)));
   }
-  if (const std::optional<std::string_view> mask_text = Variable(kLogMaskVariable)) {
+  if (const std::optional<std::string> mask_text = ReadVariable(kLogMaskVariable)) {
     const ParsedLogMask parsed = ParseLogMask(*mask_text);
     mask_ = parsed.mask;
     if (!parsed.unknown_names.empty()) {

@@ -47,16 +47,6 @@ bool IsLinkLocal(const Address& address) {
          IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address.get())->sin6_addr);
 }
 
-// Empty if `filter` turns `name` down.
-std::optional<size_t> PlaceIn(const InterfaceFilter& filter, std::string_view name) {
-  const auto match = std::ranges::find_if(filter.names, [&](const std::string& listed) {
-    return filter.exact ? name == listed : name.starts_with(listed);
-  });
-  if (!filter.names.empty() && (match != filter.names.end()) == filter.excludes)
-    return std::nullopt;
-  return match - filter.names.begin();
-}
-
 absl::Status NoneUsable(std::span<const Interface> all, const Settings& settings) {
   std::vector<std::string> limits;
   if (!settings.interfaces.names.empty()) {
@@ -87,7 +77,7 @@ absl::StatusOr<std::vector<Interface>> OrderInterfaces(
   std::map<std::pair<std::string_view, int>, int> addresses_seen;
   for (const Interface& entry : all) {
     const int family = entry.address.family();
-    const std::optional<size_t> place = PlaceIn(settings.interfaces, entry.name);
+    const std::optional<size_t> place = settings.interfaces.PlaceOf(entry.name);
     if (!place || !entry.running || IsLinkLocal(entry.address) ||
         (settings.socket_family != AF_UNSPEC && family != settings.socket_family)) {
       continue;

@@ -91,6 +91,13 @@ absl::StatusOr<std::vector<Info>> FindNics(const Library& library, const Fabric:
   }
   SCCL_ASSIGN_OR_RETURN(Info offers, Offers(library, std::nullopt));
   std::vector<const fi_info*> nics = HardwareIn(offers.get());
+  const auto ruled_out = [&](const fi_info* nic) {
+    return !options.devices.PlaceOf(nic->domain_attr->name);
+  };
+  if (std::erase_if(nics, ruled_out) != 0 && nics.empty()) {
+    return absl::UnavailableError(
+        absl::StrCat("SCCL_RDMA_DEVICES=", options.devices.Text(), " rules out every device"));
+  }
   if (nics.empty() && options.allow_software) {
     if (options.address) {
       SCCL_ASSIGN_OR_RETURN(offers, Offers(library, options.address));

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "sccl/config/settings.h"
 #include "sccl/os/address.h"
 #include "sccl/topo/cpu_set.h"
 #include "sccl/transport/link.h"
@@ -28,6 +29,8 @@ class Fabric {
     bool allow_software = false;
     // Where such a provider listens. Its port is ignored.
     std::optional<Address> address = std::nullopt;
+    // The RDMA devices that may be used.
+    InterfaceFilter devices = {};
 
     // This rank's CPUs, and its place among the host's ranks. They decide which NICs it takes.
     CpuSet cpus = {};

@@ -121,6 +121,16 @@ TEST(Fabric, SpreadsLongMessagesOverItsShareOfTheNics) {
   EXPECT_THAT(messages, ElementsAre(0, 0, 10, 10));
 }
 
+TEST(Fabric, UsesOnlyTheDevicesThatItMay) {
+  EXPECT_THAT(OpenOn({}, {.devices = {.names = {"nic"}, .exact = true}}),
+              Says("SCCL_RDMA_DEVICES==nic rules out every device"));
+  SimulatedPair pair({.nics = 3}, {.devices = {.names = {"nic0", "nic2"}, .excludes = true}});
+  pair.Stream(10, TestPair::kCapacity);
+  std::vector<size_t> messages = pair.BytesWrittenByNic();
+  for (size_t& count : messages) count /= TestPair::kCapacity;
+  EXPECT_THAT(messages, ElementsAre(0, 10, 0));
+}
+
 TEST(Fabric, GoesRoundANicThatFails) {
   SimulatedPair pair({.nics = 2});
   pair.Unplug(0);
