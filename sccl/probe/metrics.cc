@@ -112,6 +112,21 @@ Wide RelativeError(Wide test, Wide reference, Wide epsilon) {
   return std::abs((test - reference) / (reference == 0 ? epsilon : reference));
 }
 
+std::vector<double> NormRatios(std::span<const double> norms) {
+  std::vector<double> ratios(norms.size(), 1);
+  if (norms.size() < 2) return ratios;
+  std::vector<double> sorted(norms.begin(), norms.end());
+  std::ranges::sort(sorted);
+  for (size_t i = 0; i < norms.size(); ++i) {
+    const auto other = [&](size_t place) { return sorted[place + (norms[i] <= sorted[place])]; };
+    // Of two middle values the nearer, so that one odd rank of three is no yardstick for the rest.
+    const double yardstick =
+        std::clamp(norms[i], other((norms.size() - 2) / 2), other((norms.size() - 1) / 2));
+    if (yardstick > 0 && std::isfinite(yardstick)) ratios[i] = norms[i] / yardstick;
+  }
+  return ratios;
+}
+
 double Difference::ShareUnder(double limit) const {
   const uint64_t under =
       under_limit.at(std::ranges::find(kErrorLimits, limit) - kErrorLimits.data());

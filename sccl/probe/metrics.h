@@ -8,6 +8,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "sccl/core/types.h"
 #include "sccl/probe/record.h"
@@ -78,6 +80,15 @@ Difference Measure(Elements test, Elements reference);
 
 // abs((test - reference) / reference). Where the reference is 0, `epsilon` is first added to both.
 Wide RelativeError(Wide test, Wide reference, Wide epsilon = Epsilon(DataType::kFloat64));
+
+// Each rank's norm over the median of the other ranks'. It is 1 where they give no yardstick.
+std::vector<double> NormRatios(std::span<const double> norms);
+
+// Whether such a ratio, among `ranks` buffers of `count` elements, is tenfold or more either way.
+// A low one counts only if it takes more than chance, and it is clear which rank is the odd one.
+constexpr bool StandsApart(double ratio, size_t ranks, uint64_t count) {
+  return ratio >= 10 || (ratio <= 0.1 && ranks > 2 && count >= 16);
+}
 
 // In rising severity.
 enum class Verdict : uint8_t { kSkip, kPass, kWarning, kError };

@@ -14,6 +14,7 @@ namespace sccl::probe {
 namespace {
 
 using Floats = std::vector<float>;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 Elements Of(const Floats& values) { return {DataType::kFloat32, std::as_bytes(std::span(values))}; }
@@ -42,6 +43,14 @@ TEST(Metrics, ZerosAndValuesThatAreNotFinite) {
   EXPECT_TRUE(same.comparable && same.unequal == 0 && same.cosine == 1);
   EXPECT_FALSE(Between({NAN, 1}, {1, NAN}).comparable);
   EXPECT_FALSE(Between({INFINITY}, {-INFINITY}).comparable);
+}
+
+TEST(Metrics, OneOddNormDoesNotMakeTheOthersOdd) {
+  EXPECT_THAT(NormRatios({{1, 100, 1}}), ElementsAre(1, 100, 1));
+  EXPECT_THAT(NormRatios({{100, 1, 100}}), ElementsAre(1, 0.01, 1));
+  EXPECT_THAT(NormRatios({{1, 2, 4, 200}}), ElementsAre(0.25, 0.5, 2, 100));
+  EXPECT_THAT(NormRatios({{0, 0, 0, 5}}), ElementsAre(1, 1, 1, 1));
+  EXPECT_THAT(NormRatios({{1, 20}}), ElementsAre(0.05, 20));
 }
 
 // Calls whose buffers have these norms, and 1 in the reference.
