@@ -1,6 +1,25 @@
-"""Rules behind //:sccl and libsccl.a."""
+"""Rules behind //:sccl and the installed libraries."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load(":cc.bzl", "sccl_binary")
+
+def shared_library(name, exports, **kwargs):
+    """A library with the soname `name`, all its dependencies inside, and the version script `exports`."""
+    sccl_binary(
+        name = name,
+        additional_linker_inputs = [exports],
+        linkopts = [
+            "-Wl,--version-script=$(location %s)" % exports,
+            "-Wl,-soname," + name,
+            "-Wl,-z,defs",
+            # dlclose must not unmap the code of the library's own threads.
+            "-Wl,-z,nodelete",
+            # Its calls to itself must not reach another library with the same names.
+            "-Wl,-Bsymbolic-functions",
+        ],
+        linkshared = True,
+        **kwargs
+    )
 
 def _sealed_archive_impl(ctx):
     toolchain = find_cpp_toolchain(ctx)
