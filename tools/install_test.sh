@@ -21,15 +21,13 @@ grep -qx scclAllReduce <<<"$shared" || fail "libsccl.so lacks scclAllReduce"
 diff <(echo "$shared") <(echo "$static") || fail "the two libraries export different names"
 [[ $(readelf -d lib/libsccl.so) == *'soname: [libsccl.so.0]'* ]] || fail "wrong soname"
 ! grep -rlaE '/execroot/|/_bazel_' . || fail "the files above hold a path of the build"
-
-# AMD's runtime is a shared library, which a program that links libsccl.a must name itself.
-gpu_flags=()
-hip=$(ldd lib/libsccl.so | awk '/libamdhip64/ { print $3 }')
-[[ -z $hip ]] || gpu_flags=("$hip" "-Wl,-rpath,${hip%/*},--allow-shlib-undefined")
+! grep -rE '@[A-Z_]+@' lib/cmake lib/pkgconfig || fail "the lines above were not filled in"
+for link in lib/sccl/compat/lib{n,r}ccl.so; do [[ -f $link ]] || fail "$link is missing"; done
+read -ra needs < <(sed -n 's/^Libs.private://p' lib/pkgconfig/sccl.pc)
 
 cflags=(-std=c11 -Wall -Wextra -Wpedantic -Werror -Iinclude)
 "$CC" "${cflags[@]}" "$program" -Llib -lsccl -Wl,--allow-shlib-undefined -o with_shared
-"$CC" "${cflags[@]}" "$program" lib/libsccl.a "${gpu_flags[@]}" -lstdc++ -lm -o with_static
+"$CC" "${cflags[@]}" "$program" lib/libsccl.a "${needs[@]}" -Wl,--allow-shlib-undefined -o with_static
 "$CC" -std=c++20 -Wall -Wextra -Werror -Iinclude -fsyntax-only -xc++ - <<<'#include <sccl.hpp>'
 
 LD_LIBRARY_PATH=lib bin/sccl run --ranks 2 -- ./with_shared 2
