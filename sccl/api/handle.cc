@@ -95,7 +95,8 @@ absl::Status scclComm::Refusal() const {
       break;
   }
   return absl::FailedPreconditionError(
-      "another thread is using this communicator; give each thread one of its own, or take turns");
+      "another thread is using this communicator, or posted calls are open; give each thread one "
+      "of its own, or take turns");
 }
 
 absl::Status scclComm::Refusal(uint64_t life) const {
@@ -157,6 +158,14 @@ absl::Status scclComm::Abort() {
   const absl::Duration deadline = sccl::Uptime() + absl::Milliseconds(100);
   while (!TryRetire() && sccl::Uptime() < deadline) absl::SleepFor(absl::Microseconds(100));
   return absl::OkStatus();
+}
+
+sccl::Courier::Tenancy scclComm::Tenancy() {
+  return {.enter = [this]() -> absl::StatusOr<sccl::Communicator*> {
+            if (!TryUse()) return Refusal();
+            return communicator_.get();
+          },
+          .leave = [this] { EndUse(); }};
 }
 
 bool scclComm::TryRetire() {

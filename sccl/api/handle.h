@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "sccl/api/sccl.h"
 #include "sccl/comm/communicator.h"
+#include "sccl/comm/courier.h"
 #include "sccl/os/process.h"
 
 struct scclComm {
@@ -73,6 +74,7 @@ struct scclComm {
   // Whether creation has ended with no communicator.
   bool created_empty() const { return !inherited() && state_.load() == State::kEmpty; }
   bool inherited() const { return fork_depth_ != sccl::ForkDepth(); }
+  sccl::Courier& courier() { return courier_; }
   std::string last_error() const;
   // Keeps `text` as the last error. False if it already was.
   bool NoteError(const std::string& text);
@@ -84,6 +86,7 @@ struct scclComm {
  private:
   enum class State : uint32_t { kCreating, kIdle, kInUse, kEmpty, kRetired };
 
+  sccl::Courier::Tenancy Tenancy();
   bool TryRetire();
   void Retire();
 
@@ -97,6 +100,7 @@ struct scclComm {
   sccl::CallExtras spare_extras_;  // Keeps its storage from call to call.
 
   std::vector<scclComm*> errands_;
+  sccl::Courier courier_{Tenancy()};
 
   mutable std::mutex mutex_;
   absl::Status creation_;

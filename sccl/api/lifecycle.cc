@@ -227,6 +227,17 @@ scclResult_t scclCommCreateFromRanks(scclComm_t comm, int nranks, const int* ran
   return api::CreateChild(__func__, comm, newcomm, config, plan);
 }
 
+scclResult_t scclCommSetTimeout(scclComm_t comm, double seconds) {
+  return api::Report(__func__, comm, [&] {
+    if (comm == nullptr) return api::NullArgument("comm");
+    if (!(seconds >= 0)) return api::BadArgument("seconds", seconds, "0 or more");
+    SCCL_ASSIGN_OR_RETURN(const auto communicator, comm->Observe());
+    communicator->wiring().guardianship->ward().timeout.Set(seconds == 0 ? absl::InfiniteDuration()
+                                                                         : absl::Seconds(seconds));
+    return absl::OkStatus();
+  }());
+}
+
 scclResult_t scclCommFinalize(scclComm_t comm) {
   const api::Use use(comm);
   return api::Report(__func__, comm, use.held() ? comm->communicator().Finalize() : use.status());

@@ -201,6 +201,10 @@ scclResult_t scclCommAbort(scclComm_t comm);
 /* Sets *asyncError to scclSuccess, scclInProgress during creation, or the failure. */
 scclResult_t scclCommGetAsyncError(scclComm_t comm, scclResult_t* asyncError);
 
+/* Replaces SCCL_EXEC_TIMEOUT on this rank, for a wait under way too; 0 is never. From any thread. A
+ * GPU's kernels still give up by themselves after twice the original. */
+scclResult_t scclCommSetTimeout(scclComm_t comm, double seconds);
+
 scclResult_t scclCommCount(scclComm_t comm, int* count);
 scclResult_t scclCommUserRank(scclComm_t comm, int* rank);
 scclResult_t scclCommCuDevice(scclComm_t comm, int* device);
@@ -447,6 +451,22 @@ scclResult_t scclStreamAddCallback(scclStream_t stream, scclCallback_t callback,
 
 /* Waits, then frees. */
 scclResult_t scclStreamDestroy(scclStream_t stream);
+
+/* ---- Posted sends and receives -------------------------------------------------------------- */
+
+/* Starts a send or receive on a host communicator, and does not wait for it. Posted calls progress
+ * together, in the background, and each completes by itself. `callback` then runs, on any thread
+ * and perhaps before this returns; it does not if this fails. `source` is as for scclRecvTagged.
+ *
+ * Safe from any thread, callbacks included, and never part of a group. While any posted call is
+ * open, the communicator counts as in use by another thread: make collectives on a second one. */
+scclResult_t scclPost(const scclSendRecvItem_t* item, int* source, scclComm_t comm,
+                      scclCallback_t callback, void* userData);
+
+/* Lends this thread to the posted calls, which is quicker than sleeping until a callback. Returns
+ * when `ready`, which must not call SCCL, gives nonzero, when none is open, or if another thread is
+ * moving them. */
+scclResult_t scclProgress(scclComm_t comm, int (*ready)(void* userData), void* userData);
 
 /* ---- Diagnosis and task records ------------------------------------------------------------- */
 

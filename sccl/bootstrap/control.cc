@@ -61,8 +61,8 @@ void CheckWait(const Ward& ward, absl::Duration since, absl::Duration now) {
       return FailOnMismatch(board, "the ranks' calls differ").IgnoreError();
     }
   }
-  if (now - since >= ward.timeout) {
-    if (board.Survey()) FailOnTimeout(board, ward.id, ward.timeout).IgnoreError();
+  if (const absl::Duration timeout = ward.timeout.Get(); now - since >= timeout) {
+    if (board.Survey()) FailOnTimeout(board, ward.id, timeout).IgnoreError();
   } else if (now - since >= ward.stall_report && board.StallIsUnreported(since) && board.Survey() &&
              board.ClaimStallReport(since, now) && !IsLeftToAnotherHost(board)) {
     SCCL_WARN("%s: still waiting after %s in %s", ward.name,

@@ -19,7 +19,7 @@ std::optional<absl::Duration> WaitingSince(const Ward& ward) {
 absl::Duration Patience(const Ward& ward) {
   const bool is_local = std::ssize(ward.board->sharers()) == ward.board->position().size;
   const absl::Duration first_report =
-      std::min({ward.stall_report, ward.timeout, absl::Seconds(15)});
+      std::min({ward.stall_report, ward.timeout.Get(), absl::Seconds(15)});
   return std::max(absl::Milliseconds(100), is_local ? absl::ZeroDuration() : first_report / 4);
 }
 

@@ -1,6 +1,7 @@
 // One local rank of one communicator, as the control thread knows it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -15,6 +16,23 @@
 
 namespace sccl {
 
+// A limit that any thread may change.
+class Timeout {
+ public:
+  Timeout() = default;
+  explicit Timeout(absl::Duration limit) { Set(limit); }
+
+  void Set(absl::Duration limit) const {
+    std::atomic_ref(seconds_).store(absl::ToDoubleSeconds(limit), std::memory_order_relaxed);
+  }
+  absl::Duration Get() const {
+    return absl::Seconds(std::atomic_ref(seconds_).load(std::memory_order_relaxed));
+  }
+
+ private:
+  mutable double seconds_ = 0;
+};
+
 // Its functions are thread-safe.
 struct Ward {
   // What this rank knows now. Ranks of other hosts are as of the board's last survey.
@@ -28,7 +46,7 @@ struct Ward {
   const Board* board = nullptr;
   std::vector<std::shared_ptr<const PeerProcess>> processes;  // By rank; null for this process.
   absl::Duration stall_report;
-  absl::Duration timeout;
+  Timeout timeout;
   Relay* relay = nullptr;
   uint64_t id = 0;
   const Recorder* recorder = nullptr;

@@ -88,6 +88,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   void ResumeOnHost() { collectives_->Resume(); }
 
   Turnstile& turnstile() { return turnstile_; }
+  host::Messenger& messenger() { return *messenger_; }
   host::CustomOperation& custom() { return *custom_; }
 
   // Waits for this rank's calls, and for its peers to have checked what it sent them.

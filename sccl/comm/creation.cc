@@ -227,7 +227,7 @@ class Creation {
              .processes = wiring_.processes,
              .stall_report =
                  settings().stuck_detection ? settings().stall_report : absl::InfiniteDuration(),
-             .timeout = settings().exec_timeout,
+             .timeout = Timeout(settings().exec_timeout),
              .relay = wiring_.gpu ? &wiring_.gpu->watcher() : nullptr,
              .id = wiring_.id,
              .recorder = wiring_.recorder.get(),

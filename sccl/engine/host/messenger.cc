@@ -22,8 +22,50 @@ void Messenger::Queue(const Call& call) {
 }
 
 void Messenger::Add(const Call& call) {
-  transfers_.push_back({.call = &call, .bytes = call.signature.bytes()});
+  transfers_.push_back({.call = &call, .bytes = call.signature.bytes(), .order = next_order_++});
   ++open_;
+}
+
+void Messenger::Join(const Call& call) {
+  open_ended_ = true;
+  Queue(call);
+  recorder_.TimeTransfers();
+  size_t place = transfers_.size() - 1;
+  if (!vacant_.empty()) {
+    place = vacant_.back();
+    vacant_.pop_back();
+    transfers_[place] = transfers_.back();
+    transfers_.pop_back();
+  }
+  posted_ = transfers_.size();
+  Post(place);
+}
+
+void Messenger::Collect(std::vector<const Call*>& complete) {
+  if (uncollected_.empty() || unflushed_) return;
+  Reclaim();
+  for (const size_t place : uncollected_) {
+    complete.push_back(std::exchange(transfers_[place].call, nullptr));
+    vacant_.push_back(place);
+  }
+  uncollected_.clear();
+  if (open_ == 0) Clear();
+}
+
+void Messenger::Reclaim() {
+  for (size_t i = 0; mesh().network() != nullptr && i < active_.size(); ++i) {
+    mesh().link(Lane::kPairwise, active_[i]).Reclaim();
+  }
+}
+
+void Messenger::Clear() {
+  for (const int peer : active_) channels_[peer]->active = false;
+  active_.clear();
+  transfers_.clear();
+  vacant_.clear();
+  posted_ = 0;
+  open_ended_ = false;
+  recorder_.FinishTransfers(/*timed=*/true);
 }
 
 Progress Messenger::Advance() {
@@ -56,14 +98,10 @@ Progress Messenger::Advance() {
     if (!mesh().link(Lane::kPairwise, active_[i]).Flush()) unflushed_ = active_[i];
   }
   if (open_ != 0 || unflushed_) return moved ? Progress::kMoved : Progress::kBlocked;
-  for (const int peer : active_) {
-    channels_[peer]->active = false;
-    if (mesh().network() != nullptr) mesh().link(Lane::kPairwise, peer).Reclaim();
+  if (!open_ended_) {
+    Reclaim();
+    Clear();
   }
-  active_.clear();
-  transfers_.clear();
-  posted_ = 0;
-  recorder_.FinishTransfers(/*timed=*/true);
   return Progress::kDone;
 }
 
@@ -95,7 +133,7 @@ Blocker Messenger::blocker() const {
   }
   if (waiting == nullptr && unflushed_) {
     for (const Transfer& transfer : transfers_) {
-      if (transfer.call->signature.root == *unflushed_) waiting = transfer.call;
+      if (transfer.call && transfer.call->signature.root == *unflushed_) waiting = transfer.call;
     }
     return {*unflushed_, waiting};
   }
@@ -108,6 +146,8 @@ void Messenger::Abandon() {
   transfers_.clear();
   wildcards_.clear();
   own_pairs_.clear();
+  uncollected_.clear();
+  vacant_.clear();
   posted_ = open_ = 0;
 }
 
@@ -126,6 +166,7 @@ void Messenger::Activate(int peer) {
 void Messenger::Finish(size_t transfer) {
   transfers_[transfer].done = true;
   --open_;
+  if (open_ended_) uncollected_.push_back(transfer);
 }
 
 void Messenger::Fail(const std::string& misuse) {
@@ -222,7 +263,8 @@ std::optional<size_t> Messenger::TakeReceive(int peer, uint32_t tag) {
   std::deque<size_t>* list = &ChannelTo(peer).receives;
   auto found = find(*list);
   if (const auto wildcard = find(wildcards_);
-      wildcard != wildcards_.end() && (found == list->end() || *wildcard < *found)) {
+      wildcard != wildcards_.end() &&
+      (found == list->end() || transfers_[*wildcard].order < transfers_[*found].order)) {
     list = &wildcards_;
     found = wildcard;
   }

@@ -40,6 +40,12 @@ class Messenger final : public Activity {
   void Queue(const Call& call);
   bool idle() const { return transfers_.empty(); }
 
+  // In place of Queue, for transfers that come and go while others are under way. `call` must last
+  // until Collect has given it back, or until Abandon.
+  void Join(const Call& call);
+  // Follows Advance: adds the joined calls that are complete.
+  void Collect(std::vector<const Call*>& complete);
+
   // Waits until the peers have taken in all that this rank has sent. One that is gone before it has
   // is an error, though not the communicator's failure.
   absl::Status Flush();
@@ -67,8 +73,9 @@ class Messenger final : public Activity {
   }
 
   struct Transfer {
-    const Call* call;
+    const Call* call;  // Null once collected.
     size_t bytes;
+    uint64_t order;  // In which they were posted.
     size_t moved = 0;
     uint32_t number = 0;
     bool done = false;
@@ -122,6 +129,8 @@ class Messenger final : public Activity {
   void Activate(int peer);
   void Finish(size_t transfer);
   void Fail(const std::string& misuse);
+  void Reclaim();
+  void Clear();
   void Add(const Call& call);  // As Queue, for a call that is on record.
 
   // Short cuts, for a transfer that nothing is ahead of. Each either completes or does nothing.
@@ -160,9 +169,13 @@ class Messenger final : public Activity {
   std::vector<std::pair<size_t, size_t>> own_pairs_;  // Matched sends to self, and their receives.
   size_t posted_ = 0;
   size_t open_ = 0;
-  std::deque<size_t> wildcards_;  // Unmatched receives from any source.
-  std::optional<int> unflushed_;  // A peer whose link still needs this thread.
-  int next_source_ = 0;           // Rotates, so that no sender starves.
+  uint64_t next_order_ = 0;
+  bool open_ended_ = false;          // The transfers were joined, so more may come.
+  std::vector<size_t> uncollected_;  // Joined transfers that are done,
+  std::vector<size_t> vacant_;       // and the places of those that were collected.
+  std::deque<size_t> wildcards_;     // Unmatched receives from any source.
+  std::optional<int> unflushed_;     // A peer whose link still needs this thread.
+  int next_source_ = 0;              // Rotates, so that no sender starves.
 };
 
 }  // namespace sccl::host

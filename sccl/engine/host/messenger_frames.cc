@@ -123,7 +123,7 @@ bool Messenger::OnSend(int peer, const Message& message) {
     return true;
   }
   if (!channel.HasRoomFor(eager ? bytes : 0)) {
-    if (channel.Expects()) {
+    if (channel.Expects() && !open_ended_) {  // A receive that joins later may make room.
       Fail(absl::StrCat("rank ", peer, " has sent rank ", mesh().board().position().rank,
                         " more than ", kMostEarlyMessages, " messages or ", kMostEarlyBytes,
                         " bytes ahead of the tag that it is receiving"));
