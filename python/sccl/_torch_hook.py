@@ -1,0 +1,26 @@
+"""Torch's entry points. Neither loads the library nor builds the adapter."""
+
+from typing import Any
+
+
+def create_backend(group: Any, options: Any) -> Any:
+    from sccl.torch import _create_backend
+
+    return _create_backend(group)
+
+
+def register() -> None:
+    """Newer versions of torch call this when they are first asked for "sccl"."""
+    import torch.distributed as dist
+
+    dist.Backend.register_backend(
+        "sccl", create_backend, extended_api=True, devices=["cpu", "cuda"]
+    )
+
+
+def autoload() -> None:
+    """Every `import torch` calls this."""
+    import torch.distributed as dist
+
+    if dist.is_available() and not hasattr(dist.Backend, "_ensure_backend_registered"):
+        register()

@@ -1,0 +1,120 @@
+// The rest of c10d::Backend: a process group's life.
+#pragma once
+
+#include <torch/csrc/utils/pybind.h>
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <utility>
+#include <vector>
+
+#include "allocator.h"
+#include "collectives.h"
+
+namespace sccl_torch {
+
+class ProcessGroupSccl final : public Collectives {
+ public:
+  using Ptr = c10::intrusive_ptr<ProcessGroupSccl>;
+  using OptionsPtr = c10::intrusive_ptr<Options>;
+
+  // All `size` ranks call this, with the same store.
+  static Ptr Join(const StorePtr& store, int rank, int size, const std::string& name,
+                  milliseconds timeout) {
+    auto host = Communicator::Join(*store, rank, size, SCCL_HOST, Config(name, timeout));
+    return c10::make_intrusive<ProcessGroupSccl>(std::move(host), store, name, timeout);
+  }
+
+  ProcessGroupSccl(std::unique_ptr<Communicator> host, const StorePtr& store,
+                   const std::string& name, milliseconds timeout)
+      : Collectives(std::make_unique<Group>(std::move(host), store, name, timeout)) {
+    init();
+  }
+
+  ~ProcessGroupSccl() override {
+    // A process that ends, perhaps by an exception, must not wait for peers that wait for it.
+    if (Py_IsInitialized() == 0) {
+      std::ignore = group_.release();
+      return;
+    }
+    std::optional<pybind11::gil_scoped_release> released;
+    if (PyGILState_Check() != 0) released.emplace();
+    group().Close();
+  }
+
+  const std::string getBackendName() const override { return "sccl"; }
+
+  OptionsPtr getBackendOptions() override {
+    return c10::make_intrusive<Options>(getBackendName(), group().timeout());
+  }
+
+  void setTimeout(milliseconds timeout) override { group().SetTimeout(timeout); }
+
+  void setSequenceNumberForGroup() override {}
+  uint64_t getSequenceNumberForGroup() override { return group().collectives(); }
+
+  void eagerConnectSingleDevice(at::Device device) override {
+    if (!device.is_cpu()) group().Connect(device);
+  }
+
+  bool supportsSplitting() const override { return true; }
+
+  // The new group meets in its own store, so ranks that are left out have nothing to do.
+  c10::intrusive_ptr<Backend> split(const StorePtr& store, const std::vector<int>& ranks,
+                                    const OptionsPtr& options) override {
+    const auto self = std::ranges::find(ranks, rank_);
+    if (self == ranks.end()) return nullptr;
+    // Torch may ask once for each type of device, and keeps the first answer.
+    if (const auto last = last_split_.lock(); last && last->group().store() == store) return last;
+    Ptr child = Join(store, static_cast<int>(self - ranks.begin()), static_cast<int>(ranks.size()),
+                     c10::str(group().name(), "[", c10::Join(",", ranks), "]"), options->timeout);
+    if (const auto device = getBoundDeviceId()) child->eagerConnectSingleDevice(*device);
+    last_split_ = c10::intrusive_ptr<Collectives>(child);
+    return child;
+  }
+
+  bool supportsShrinking() const override { return true; }
+
+  // Torch's flags have NCCL's numbers, as SCCL's do.
+  c10::intrusive_ptr<Backend> shrink(const std::vector<int64_t>& excluded, int flags,
+                                     const OptionsPtr& options) override {
+    const std::string name = group().name() + "/shrunk";
+    const milliseconds timeout = options ? options->timeout : group().timeout();
+    auto host =
+        group().host().Shrink({excluded.begin(), excluded.end()}, flags, Config(name, timeout));
+    const StorePtr store = c10::make_intrusive<c10d::PrefixStore>("shrunk", group().store());
+    return c10::make_intrusive<ProcessGroupSccl>(std::move(host), store, name, timeout);
+  }
+
+  c10d::ErrorType getError() override {
+    switch (group().AsyncError()) {
+      case scclSuccess:
+        return c10d::ErrorType::SUCCESS;
+      case scclTimeout:
+        return c10d::ErrorType::TIMEOUT;
+      case scclRemoteError:
+        return c10d::ErrorType::REMOTE_ERROR;
+      default:
+        return c10d::ErrorType::COMM_ERROR;
+    }
+  }
+
+  // A GPU's peers in other processes are sent copies, whatever the memory.
+  bool supportsTensorAlloc(c10::DeviceIndex index) override { return index < 0; }
+
+  at::Tensor allocateTensor(long size, at::TensorOptions options) override {
+    TORCH_CHECK_VALUE(options.device().is_cpu(), "SCCL allocates CPU tensors only");
+    return EmptyShared({size}, c10::typeMetaToScalarType(options.dtype()));
+  }
+
+  void abort() override { group().Abort(); }
+  void shutdown() override { group().Close(); }
+
+ private:
+  c10::weak_intrusive_ptr<Collectives> last_split_{c10::intrusive_ptr<Collectives>()};
+};
+
+}  // namespace sccl_torch
