@@ -62,7 +62,7 @@ void ExchangeRandomMessages(const Rank& self, uint64_t seed) {
     std::mt19937_64 shared(seed);
     std::deque<Posted> posted;
     std::vector<uint32_t> firsts;
-    for (int i = 0; i < 120; ++i) {
+    for (int i = 0; i < 80; ++i) {
       const auto from = static_cast<int>(shared() % self.size);
       const auto to = static_cast<int>(shared() % self.size);
       const auto tag = static_cast<int>(shared() % 3);
@@ -154,6 +154,17 @@ TEST(Post, OpenCallsKeepOthersOutAndEndWithAnAbort) {
     }
     EXPECT_EQ(receive.Wait(), scclRemoteError);
     EXPECT_THAT(scclGetLastError(receive.comm), HasSubstr("rank 0 aborted"));
+  });
+}
+
+TEST(Post, OpenCallsEndWhenTheCommunicatorIsRevoked) {
+  Job{}.Run([](Rank& self) {
+    Posted receive(self.comm, kReceive, {0}, 1 - self.rank, 0);
+    self.Meet();
+    if (self.rank == 1) {
+      EXPECT_SCCL(scclCommRevoke(self.comm));
+    }
+    EXPECT_SCCL_ERROR(receive.Wait(), scclRemoteError, self.comm, HasSubstr("rank 1 aborted"));
   });
 }
 

@@ -247,6 +247,15 @@ scclResult_t scclCommDestroy(scclComm_t comm) {
   return comm == nullptr ? scclSuccess : api::Report(__func__, comm, comm->Destroy());
 }
 
+scclResult_t scclCommRevoke(scclComm_t comm) {
+  return api::Report(__func__, comm, [&] {
+    if (comm == nullptr) return api::NullArgument("comm");
+    SCCL_ASSIGN_OR_RETURN(const auto communicator, comm->Observe());
+    communicator->Abort();
+    return absl::OkStatus();
+  }());
+}
+
 scclResult_t scclCommAbort(scclComm_t comm) {
   return comm == nullptr ? scclSuccess : api::Report(__func__, comm, comm->Abort());
 }

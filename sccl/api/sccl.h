@@ -198,6 +198,9 @@ scclResult_t scclCommDestroy(scclComm_t comm);
 /* Fails the communicator on every rank, ends the calls that wait on it, and frees it. */
 scclResult_t scclCommAbort(scclComm_t comm);
 
+/* As scclCommAbort, but frees nothing, and so never waits for a GPU. From any thread. */
+scclResult_t scclCommRevoke(scclComm_t comm);
+
 /* Sets *asyncError to scclSuccess, scclInProgress during creation, or the failure. */
 scclResult_t scclCommGetAsyncError(scclComm_t comm, scclResult_t* asyncError);
 

@@ -120,14 +120,7 @@ scclResult_t ncclCommRevoke(scclComm_t comm, int flags) {
     return compat::Refuse(__func__, absl::InvalidArgumentError("revokeFlags is not 0"));
   }
   if (comm == nullptr) return scclSuccess;
-  int rank = 0;
-  int ranks = 0;
-  scclComm_t none = nullptr;
-  scclResult_t result = scclCommCount(comm, &ranks);
-  if (result == scclSuccess) result = scclCommUserRank(comm, &rank);
-  if (result == scclSuccess && ranks > 1) {
-    result = scclCommShrink(comm, &rank, 1, &none, nullptr, SCCL_SHRINK_ABORT);
-  }
+  const scclResult_t result = scclCommRevoke(comm);
   if (result == scclSuccess) compat::Revoked::Get().Add(comm);
   return result;
 }
