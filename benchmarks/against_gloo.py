@@ -9,7 +9,7 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -23,6 +23,13 @@ BATCH_SECONDS = 0.01
 SHORT_BYTES = 64 << 10
 
 Call = Callable[[], Any]
+
+
+class Ratios(NamedTuple):
+    """Gloo's time over SCCL's. With few cores, Gloo's threads often wait for a time slice."""
+
+    of_medians: float
+    of_best_batches: float
 
 
 def prepare(operation: str, size: int, group: Any) -> Call:
@@ -90,13 +97,15 @@ def seconds_per_call(call: Call, calls: int) -> float:
     return float(seconds)
 
 
-def compare(calls: list[Call], rounds: int, label: str) -> float:
-    """Prints the median times of batches that take turns, and returns Gloo's over SCCL's."""
+def compare(calls: list[Call], rounds: int, label: str) -> Ratios:
+    """Times batches that take turns, and prints a row."""
     counts = [max(2, int(BATCH_SECONDS / seconds_per_call(call, 2))) for call in calls]
     times = [list(map(seconds_per_call, calls, counts)) for _ in range(rounds)]
-    sccl, gloo = (statistics.median(column) * 1e6 for column in zip(*times, strict=True))
-    show(f"{label:<22}{sccl:>12.1f}{gloo:>12.1f}{gloo / sccl:>8.1f}")
-    return gloo / sccl
+    sccl, gloo = ([seconds * 1e6 for seconds in column] for column in zip(*times, strict=True))
+    medians = statistics.median(sccl), statistics.median(gloo)
+    ratios = Ratios(medians[1] / medians[0], min(gloo) / min(sccl))
+    show(f"{label:<22}" + "".join(f"{n:>12.1f}" for n in (*medians, *ratios)))
+    return ratios
 
 
 def show(line: str) -> None:
@@ -104,14 +113,14 @@ def show(line: str) -> None:
         print(line, flush=True)
 
 
-def summarize(operation: str, ratios: dict[int, float]) -> str:
+def summarize(label: str, ratios: dict[int, float]) -> str:
     def worst(sizes: list[int]) -> str:
         size = min(sizes, key=ratios.__getitem__, default=None)
         return "none" if size is None else f"{ratios[size]:.1f} at {size_text(size)}"
 
     short = [size for size in ratios if size <= SHORT_BYTES]
     return (
-        f"{operation}: mean {statistics.geometric_mean(ratios.values()):.1f}; "
+        f"{label}: mean {statistics.geometric_mean(ratios.values()):.1f}; "
         f"worst up to {size_text(SHORT_BYTES)} {worst(short)}; worst of all {worst(list(ratios))}"
     )
 
@@ -130,7 +139,7 @@ def main() -> None:
         parser.error("--largest must allow a float for each rank, and --rounds must be positive")
 
     show(f"torch {torch.__version__}, {dist.get_world_size()} ranks")
-    show(f"{'':<22}{'SCCL, µs':>12}{'Gloo, µs':>12}{'Ratio':>8}")
+    show(f"{'':<22}{'SCCL, µs':>12}{'Gloo, µs':>12}{'Ratio':>12}{'Of the best':>12}")
     summaries = []
     for operation in options.operations:
         if operation == "ddp":
@@ -140,7 +149,9 @@ def main() -> None:
         for size in sizes:
             calls = [prepare(operation, size, group) for group in groups]
             ratios[size] = compare(calls, options.rounds, f"{operation} {size_text(size)}")
-        summaries.append(summarize(operation, ratios))
+        for kind in Ratios._fields:
+            of_kind = {size: getattr(both, kind) for size, both in ratios.items()}
+            summaries.append(summarize(f"{operation}, {kind.replace('_', ' ')}", of_kind))
     show("\n".join(summaries))
     dist.destroy_process_group()
 

@@ -13,8 +13,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 FLAGS = {"cpu": [], "cuda": ["--config=cuda"], "rocm": ["--config=rocm"]}
 
-# For programs that link to the library: Python has no use for them, and they are large or links.
-LEFT_OUT = ["lib/libsccl.a", "lib/libsccl.so", "lib/cmake", "lib/pkgconfig"]
+# For programs that link to the library: Python has no use for them, nor for the symbolic links.
+LEFT_OUT = ["lib/libsccl.a", "lib/cmake", "lib/pkgconfig"]
 
 
 def installed_torch() -> Path | None:
@@ -71,7 +71,8 @@ class BazelHook(BuildHookInterface[Any]):
             return
         for path in (*prefix.glob("include/**/*"), *prefix.glob("lib/**/*")):
             name = path.relative_to(prefix)
-            if path.is_file() and not any(map(name.is_relative_to, LEFT_OUT)):
+            left_out = path.is_symlink() or any(map(name.is_relative_to, LEFT_OUT))
+            if path.is_file() and not left_out:
                 build_data["force_include"][str(path)] = f"sccl/{name}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -15,7 +15,7 @@ PATH = PREFIX / "lib" / SONAME
 
 @functools.cache
 def load() -> ctypes.CDLL:
-    """Returns the copy that the process has, such as the NCCL drop-in's, or else the package's.
+    """Returns the copy that the process has, or else the package's.
 
     Whatever links to the soname, and is loaded later, gets the same copy.
     """

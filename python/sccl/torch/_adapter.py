@@ -64,7 +64,7 @@ def cached_path() -> Path:
         digest.update(source.read_bytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sccl")
     name = f"torch-{torch.__version__}-{digest.hexdigest()[:16]}"
-    return cache / "adapters" / (name + sysconfig.get_config_var("EXT_SUFFIX"))
+    return cache / "adapters" / f"{name}{sysconfig.get_config_var('EXT_SUFFIX')}"
 
 
 def run_compiler(path: Path) -> None:

@@ -114,7 +114,7 @@ class GroupsTest(unittest.TestCase):
         group = dist.new_group()
         if dist.get_rank() == 0:
             threading.Timer(0.1, group.abort).start()
-        with self.assertRaisesRegex(dist.DistBackendError, "rank 0 aborted|is closed"):
+        with self.assertRaisesRegex(dist.DistBackendError, "rank 0 aborted"):
             if dist.get_rank() == 0:
                 dist.barrier(group)
             else:

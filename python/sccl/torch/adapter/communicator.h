@@ -141,12 +141,15 @@ class Communicator {
     const Communicator* comm_;
   };
 
+  // Frees nothing yet: on a GPU, that would wait for the calls of other communicators.
+  void Abort() {
+    aborted_ = true;
+    if (!closed_) scclCommRevoke(comm_);
+  }
+
   // SCCL logs an error that only comes to light here.
   void Destroy() {
-    if (!closed_.exchange(true)) scclCommDestroy(comm_);
-  }
-  void Abort() {
-    if (!closed_.exchange(true)) scclCommAbort(comm_);
+    if (!closed_.exchange(true)) aborted_ ? scclCommAbort(comm_) : scclCommDestroy(comm_);
   }
 
  private:
@@ -186,6 +189,7 @@ class Communicator {
   std::atomic<double> timeout_;
   int rank_ = 0;
   int size_ = 0;
+  std::atomic<bool> aborted_ = false;
   std::atomic<bool> closed_ = false;
 };
 

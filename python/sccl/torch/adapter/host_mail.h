@@ -47,9 +47,10 @@ class HostMail : public std::enable_shared_from_this<HostMail> {
   void Close() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return open_sends_ == 0; });
-    const bool receives = open_receives_ != 0;
+    if (open_receives_ != 0) comm_->Abort();
+    changed_.wait(lock, [this] { return open_receives_ == 0; });
     lock.unlock();
-    receives ? comm_->Abort() : comm_->Destroy();
+    comm_->Destroy();
   }
 
  private:
