@@ -114,7 +114,7 @@ scclResult_t ncclCommAbort(scclComm_t comm) {
   return scclCommAbort(comm);
 }
 
-// Ends the calls under way and keeps the handle, as a shrink that aborts and drops this rank does.
+// Ends the calls under way and keeps the handle.
 scclResult_t ncclCommRevoke(scclComm_t comm, int flags) {
   if (flags != 0) {
     return compat::Refuse(__func__, absl::InvalidArgumentError("revokeFlags is not 0"));

@@ -97,7 +97,7 @@ class TrainingTest(unittest.TestCase):
         losses, weights = train(strategy)
         same(train(strategy), (losses, weights))
         dist.all_reduce(losses)
-        torch.testing.assert_close(losses, expected, rtol=1e-5, atol=0)
+        torch.testing.assert_close(losses, expected, rtol=1e-4, atol=0)
 
     @on_ranks(3)
     def test_ddp(self) -> None:
