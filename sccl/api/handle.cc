@@ -8,6 +8,7 @@
 #include "sccl/api/errors.h"
 #include "sccl/core/status.h"
 #include "sccl/os/clock.h"
+#include "sccl/os/interrupt.h"
 #include "sccl/os/thread.h"
 
 namespace {
@@ -47,6 +48,7 @@ void scclComm::Create(const Creator& creator) {
       absl::UnavailableError("out of memory");
   try {
     created = creator([this] {
+      if (sccl::interrupt_check.Fires()) InterruptCreation();
       return interrupted_ ? absl::AbortedError("a rank aborted the creation") : absl::OkStatus();
     });
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): `created` says so already.

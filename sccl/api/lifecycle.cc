@@ -19,6 +19,7 @@
 #include "sccl/bootstrap/unique_id.h"
 #include "sccl/comm/split.h"
 #include "sccl/core/status.h"
+#include "sccl/os/interrupt.h"
 #include "sccl/os/remote_memory.h"
 
 namespace sccl::api {
@@ -258,4 +259,9 @@ scclResult_t scclCommRevoke(scclComm_t comm) {
 
 scclResult_t scclCommAbort(scclComm_t comm) {
   return comm == nullptr ? scclSuccess : api::Report(__func__, comm, comm->Abort());
+}
+
+scclResult_t scclSetInterruptCheck(int (*check)(void* userData), void* userData) {
+  sccl::interrupt_check = {check, userData};
+  return scclSuccess;
 }

@@ -201,6 +201,11 @@ scclResult_t scclCommAbort(scclComm_t comm);
 /* As scclCommAbort, but frees nothing, and so never waits for a GPU. From any thread. */
 scclResult_t scclCommRevoke(scclComm_t comm);
 
+/* While this thread has long been waiting for other ranks, in a creation or on a host communicator,
+ * it calls `check` at least four times a second. Nonzero fails what it waits for, on every rank.
+ * This is how a language's binding answers Ctrl-C. Null ends the checks. */
+scclResult_t scclSetInterruptCheck(int (*check)(void* userData), void* userData);
+
 /* Sets *asyncError to scclSuccess, scclInProgress during creation, or the failure. */
 scclResult_t scclCommGetAsyncError(scclComm_t comm, scclResult_t* asyncError);
 

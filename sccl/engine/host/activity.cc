@@ -4,10 +4,13 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "sccl/dfx/finding.h"
 #include "sccl/dfx/verdict.h"
 #include "sccl/engine/host/neighbours.h"
 #include "sccl/os/clock.h"
 #include "sccl/os/doorbell.h"
+#include "sccl/os/interrupt.h"
 
 namespace sccl::host {
 namespace {
@@ -52,6 +55,9 @@ class Patience {
 
   absl::Duration since() const { return since_; }
 
+  // Asking may be slow, so a short wait goes without.
+  bool Interrupted() const { return waited_ >= kUninterrupted && interrupt_check.Fires(); }
+
   // Sleeps grow with the wait, which bounds the share of it that a missed ring can add. A thread
   // that serves several communicators hears only one's bell, and so wakes more often.
   absl::Duration SleepLimit(bool hears_all) const {
@@ -65,6 +71,7 @@ class Patience {
   static constexpr int64_t kUntimedYields = 4;
   // Waking from sleep takes tens of microseconds, which is little only after this long.
   static constexpr absl::Duration kYielding = absl::Milliseconds(1);
+  static constexpr absl::Duration kUninterrupted = absl::Milliseconds(20);
 
   bool crowded_;
   int64_t polls_ = 0;
@@ -104,6 +111,12 @@ Progress PrepareToSleep(Activity& activity, absl::Duration since) {
     FailOnDeparture(board, *gone).IgnoreError();
   }
   return progress;
+}
+
+void FailOnInterrupt(const Board& board) {
+  const int rank = board.position().rank;
+  const absl::Status cause = absl::AbortedError(absl::StrCat("rank ", rank, " was interrupted"));
+  board.Fail(Finding::Of(Fault::kAborted, {{rank}}).AttachTo(cause)).IgnoreError();
 }
 
 class Condition final : public Activity {
@@ -162,6 +175,9 @@ absl::Status Drive(std::span<Activity*> activities) {
         hears_all &= activity->mesh().PrepareToSleep() && &activity->mesh() == &mesh;
       }
       mesh.board().own().doorbell().Sleep(patience.SleepLimit(hears_all));
+      if (patience.Interrupted()) {
+        for (const Activity* activity : open) FailOnInterrupt(activity->mesh().board());
+      }
     }
     sleepy = !patience.Linger(*open[0]);
   }
