@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+EXTENSION = "_core.abi3.so"
 
 FLAGS = {"cpu": [], "cuda": ["--config=cuda"], "rocm": ["--config=rocm"]}
 
@@ -49,6 +52,14 @@ def install(root: Path, flags: list[str], prefix: Path) -> None:
         subprocess.run(
             ["./bazelw", "run", *flags, "//:install", "--", prefix], cwd=root, check=True
         )
+        subprocess.run(
+            ["./bazelw", "build", *flags, f"//python/core:{EXTENSION}"],
+            cwd=root,
+            env=os.environ | {"SCCL_PYTHON": sys.executable},
+            check=True,
+        )
+        (prefix / EXTENSION).unlink(missing_ok=True)
+        shutil.copyfile(root / "bazel-bin/python/core" / EXTENSION, prefix / EXTENSION)
     finally:
         if not in_use:  # pip deletes its copy of the sources, but not Bazel's server and outputs.
             subprocess.run(["./bazelw", "clean", "--expunge"], cwd=root, check=False)
@@ -65,10 +76,11 @@ class BazelHook(BuildHookInterface[Any]):
         install(root, FLAGS[chosen], prefix)
 
         build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
+        build_data["tag"] = "cp310-abi3-" + sysconfig.get_platform().replace("-", "_")
         build_data["shared_scripts"][str(prefix / "bin" / "sccl")] = "sccl"
         if editable:
             return
+        build_data["force_include"][str(prefix / EXTENSION)] = f"sccl/{EXTENSION}"
         for path in (*prefix.glob("include/**/*"), *prefix.glob("lib/**/*")):
             name = path.relative_to(prefix)
             left_out = path.is_symlink() or any(map(name.is_relative_to, LEFT_OUT))
