@@ -16,5 +16,7 @@ absl::StatusOr<int> ExplainCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> ConfigCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> DoctorCommand(const std::vector<std::string>& arguments);
 absl::StatusOr<int> TraceCommand(const std::vector<std::string>& arguments);
+absl::StatusOr<int> CompareCommand(const std::vector<std::string>& arguments);
+absl::StatusOr<int> ReplayCommand(const std::vector<std::string>& arguments);
 
 }  // namespace sccl::cli

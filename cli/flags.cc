@@ -126,6 +126,13 @@ Setter Integer(int* target, int low, int high) {
   };
 }
 
+Setter Text(std::string* target, std::string_view what) {
+  return [=](std::string_view text) {
+    *target = text;
+    return text.empty() ? Expected(what) : absl::OkStatus();
+  };
+}
+
 Setter Size(size_t* target, size_t low) {
   return [=](std::string_view text) {
     constexpr double kLargest = 0x1p40;

@@ -47,6 +47,8 @@ absl::Status Expected(std::string_view what);
 Setter Present(bool* target);
 Setter ZeroOrOne(bool* target);
 Setter Integer(int* target, int low, int high);
+// Any text but none. `what` completes "expected ...".
+Setter Text(std::string* target, std::string_view what);
 // Bytes, with an optional K, M or G for powers of 1024.
 Setter Size(size_t* target, size_t low);
 

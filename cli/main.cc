@@ -27,6 +27,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"config", "Show each setting and where its value came from", ConfigCommand},
     {"doctor", "Diagnose running jobs or saved records, or check the machine", DoctorCommand},
     {"trace", "Merge all ranks' recent calls into a timeline for Perfetto", TraceCommand},
+    {"compare", "Find the first bad call in dumps from the precision probe", CompareCommand},
+    {"replay", "Run a dumped call again, with another algorithm or determinism", ReplayCommand},
 });
 
 void PrintUsage(FILE* to) {

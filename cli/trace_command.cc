@@ -13,11 +13,8 @@ absl::StatusOr<int> TraceCommand(const std::vector<std::string>& arguments) {
   Sources sources;
   std::string output;
   std::vector<Flag> flags = sources.Flags();
-  flags.push_back({"output", 'o', "FILE", "Write here instead of to standard output",
-                   [&](std::string_view path) {
-                     output = path;
-                     return path.empty() ? Expected("a path") : absl::OkStatus();
-                   }});
+  flags.push_back(
+      {"output", 'o', "FILE", "Write here instead of to standard output", Text(&output, "a path")});
   SCCL_ASSIGN_OR_RETURN(const ParsedArguments parsed,
                         ParseFlags(flags, arguments, Operands::kAnywhere));
   if (parsed.help) {

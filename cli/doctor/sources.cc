@@ -10,7 +10,6 @@
 #include "sccl/alg/registry.h"
 #include "sccl/config/settings.h"
 #include "sccl/core/status.h"
-#include "sccl/debug/log_line.h"
 #include "sccl/dfx/archive.h"
 
 namespace sccl::cli {
@@ -75,7 +74,5 @@ absl::StatusOr<Consultation> Sources::Gather(std::vector<std::string> paths) con
     found.dossiers.erase(found.dossiers.begin(), found.dossiers.end() - 1);
   return found;
 }
-
-std::string Printable(std::string_view text) { return log_internal::OneLine(text, 4096); }
 
 }  // namespace sccl::cli

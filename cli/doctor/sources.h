@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "cli/flags.h"
+#include "cli/printable.h"
 #include "sccl/bootstrap/consultation.h"
 
 namespace sccl::cli {
@@ -21,8 +22,5 @@ struct Sources {
   bool last = false;
   int pid = 0;  // Keeps only the communicators that this process is in.
 };
-
-// Text from a job or a file, made safe for a terminal.
-std::string Printable(std::string_view text);
 
 }  // namespace sccl::cli
