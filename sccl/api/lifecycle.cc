@@ -86,8 +86,9 @@ scclResult_t CreateWorld(std::string_view where, scclComm_t* comm,
   }
   if (!status.ok()) return ReportCallError(where, nullptr, status);
 
-  if (const auto job = DetectJob(); job.ok() && *job && (*job)->launcher_pid != 0) {
-    AllowReadsFromDescendantsOf((*job)->launcher_pid);
+  if (const std::optional<Job> job = DetectJob().value_or(std::nullopt)) {
+    if (job->launcher_pid != 0) AllowReadsFromDescendantsOf(job->launcher_pid);
+    if (job->size > position.size) read->lineage.by_launcher = job->rank;
   }
   read->position = position;
   read->parent_rank = position.rank;
@@ -233,8 +234,10 @@ scclResult_t scclCommSetTimeout(scclComm_t comm, double seconds) {
     if (comm == nullptr) return api::NullArgument("comm");
     if (!(seconds >= 0)) return api::BadArgument("seconds", seconds, "0 or more");
     SCCL_ASSIGN_OR_RETURN(const auto communicator, comm->Observe());
-    communicator->wiring().guardianship->ward().timeout.Set(seconds == 0 ? absl::InfiniteDuration()
-                                                                         : absl::Seconds(seconds));
+    const absl::Duration timeout = seconds == 0 ? absl::InfiniteDuration() : absl::Seconds(seconds);
+    for (const sccl::Communicator* each : {communicator.get(), communicator->sideline()}) {
+      if (each != nullptr) each->wiring().guardianship->ward().timeout.Set(timeout);
+    }
     return absl::OkStatus();
   }());
 }

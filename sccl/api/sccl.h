@@ -544,6 +544,47 @@ scclResult_t scclOperationWait(int peer, int (*ready)(void* userData), void* use
 
 scclResult_t scclOperationEnd(scclComm_t comm);
 
+/* ---- The precision probe -------------------------------------------------------------------- */
+
+/* docs/probe.md is the guide. All of these are safe from any thread, and work with the probe off.
+ *
+ * Loads a configuration for the whole process, in place of SCCL_PROBE_CONFIG's. `framework` is
+ * "PyTorch", "MindSpore", "sccl" or null, and goes into the dumps. Loading again warns and starts
+ * afresh; after an error nothing has changed. */
+scclResult_t scclProbeLoad(const char* path, const char* framework);
+
+/* Writes out what has been recorded, turns the probe off, and goes back to step 0. */
+scclResult_t scclProbeReset(void);
+
+/* The configuration in force, with every key, or null. Valid until this thread calls it again. */
+scclResult_t scclProbeGetConfig(const char** json);
+
+/* Each sets *selected to 1 or 0, and to 0 with the probe off. A name is selected if the filters of
+ * any task pass it; `scope` is not looked at. */
+scclResult_t scclProbeSelectsRank(int rank, int* selected);
+scclResult_t scclProbeSelectsStep(int64_t step, int* selected);
+scclResult_t scclProbeSelectsName(const char* name, int* selected);
+
+/* From here on, a null `comm` means all ranks of this process. Any other means the world rank that
+ * it belongs to, with all its communicators, which is for ranks that are threads.
+ *
+ * Both end a step, and wait until the calls that have ended are in its dump, unless `async_dump` is
+ * set. The direction becomes forward. Steps cannot go back. */
+scclResult_t scclProbeStep(scclComm_t comm);
+scclResult_t scclProbeSetStep(scclComm_t comm, int64_t step);
+scclResult_t scclProbeGetStep(scclComm_t comm, int64_t* step);
+
+typedef SCCL_ENUM{scclForward = 0, scclBackward = 1} scclDirection_t;
+
+scclResult_t scclProbeSetDirection(scclComm_t comm, scclDirection_t direction);
+
+/* Names the calls in between, for levels L0 and mix. Regions nest. */
+scclResult_t scclProbeRegionBegin(scclComm_t comm, const char* name);
+scclResult_t scclProbeRegionEnd(scclComm_t comm);
+
+/* Waits until the calls that have ended are in the dumps. */
+scclResult_t scclProbeFlush(void);
+
 #undef SCCL_ENUM
 #ifdef __cplusplus
 }

@@ -306,5 +306,64 @@ class Comm {
   std::unique_ptr<scclComm, Destroyer> comm_;
 };
 
+// The precision probe. A null `comm` means all ranks of this process.
+struct Probe {
+  // Names the calls that are made while it lives.
+  class Region {
+   public:
+    explicit Region(const char* name, scclComm_t comm = nullptr)
+        : comm_(comm), status_(Status::Of(scclProbeRegionBegin(comm, name), comm)) {}
+    Region(const Region&) = delete;
+    Region& operator=(const Region&) = delete;
+    ~Region() {
+      if (status_.ok()) scclProbeRegionEnd(comm_);
+    }
+
+    const Status& status() const { return status_; }
+
+   private:
+    scclComm_t comm_;
+    Status status_;
+  };
+
+  static Status Load(const char* path, const char* framework = nullptr) {
+    return Status::Of(scclProbeLoad(path, framework));
+  }
+  static void Reset() { scclProbeReset(); }
+  static void Flush() { scclProbeFlush(); }
+
+  // As JSON; empty if the probe is off.
+  static Result<std::string> Config() {
+    const char* json = nullptr;
+    const Status status = Status::Of(scclProbeGetConfig(&json));
+    return {status, json != nullptr ? json : ""};
+  }
+  static bool SelectsRank(int rank) { return Ask(scclProbeSelectsRank, rank); }
+  static bool SelectsStep(int64_t step) { return Ask(scclProbeSelectsStep, step); }
+  static bool SelectsName(const char* name) { return Ask(scclProbeSelectsName, name); }
+
+  static Status Step(scclComm_t comm = nullptr) { return Status::Of(scclProbeStep(comm), comm); }
+  static Status SetStep(int64_t step, scclComm_t comm = nullptr) {
+    return Status::Of(scclProbeSetStep(comm, step), comm);
+  }
+  // -1 if the communicator is not usable.
+  static int64_t CurrentStep(scclComm_t comm = nullptr) {
+    int64_t step = -1;
+    scclProbeGetStep(comm, &step);
+    return step;
+  }
+  static Status SetDirection(scclDirection_t direction, scclComm_t comm = nullptr) {
+    return Status::Of(scclProbeSetDirection(comm, direction), comm);
+  }
+
+ private:
+  template <class T>
+  static bool Ask(scclResult_t (*selects)(T, int*), T what) {
+    int selected = 0;
+    selects(what, &selected);
+    return selected != 0;
+  }
+};
+
 }  // namespace v0
 }  // namespace sccl

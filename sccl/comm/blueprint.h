@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "absl/status/status.h"
@@ -8,6 +9,7 @@
 #include "sccl/bootstrap/site.h"
 #include "sccl/config/settings.h"
 #include "sccl/core/call.h"
+#include "sccl/probe/badge.h"
 
 namespace sccl {
 
@@ -29,8 +31,11 @@ struct Blueprint {
   // With this, they all have it or none has, so that they know which one to shrink.
   bool outlives_leader = false;
   int parent_rank = 0;
-  bool crowded = false;                        // Whether the parent was.
-  std::function<absl::Status()> interruption;  // Polled while waiting; an error ends creation.
+  bool crowded = false;                         // Whether the parent was.
+  std::function<absl::Status()> interruption;   // Polled while waiting; an error ends creation.
+  std::shared_ptr<const probe::Session> probe;  // As it was when creation began.
+  probe::Lineage lineage;
+  bool is_sideline = false;  // It is the probe's own.
 };
 
 }  // namespace sccl

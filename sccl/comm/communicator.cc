@@ -6,16 +6,50 @@
 
 #include "absl/strings/str_cat.h"
 #include "sccl/comm/host_stream.h"
+#include "sccl/comm/probing.h"
 #include "sccl/debug/log.h"
 #include "sccl/dfx/diagnosis.h"
+#include "sccl/probe/observation.h"
+#include "sccl/probe/writer.h"
 
 namespace sccl {
 
 absl::StatusOr<std::shared_ptr<Communicator>> Communicator::Create(Blueprint blueprint) {
+  if (!blueprint.is_sideline) PlanProbe(blueprint);
   SCCL_ASSIGN_OR_RETURN(Wiring wiring, Wire(blueprint));
-  blueprint.interruption = nullptr;
   blueprint.site.venue.reset();  // It may hold a port.
-  return std::make_shared<Communicator>(std::move(blueprint), std::move(wiring));
+  auto communicator = std::make_shared<Communicator>(std::move(blueprint), std::move(wiring));
+  SCCL_RETURN_IF_ERROR(communicator->StartSideline());
+  communicator->blueprint_.interruption = nullptr;
+  return communicator;
+}
+
+absl::Status Communicator::StartSideline() {
+  if (!blueprint_.probe || !blueprint_.probe->needs_peers() || board_.failed()) {
+    return absl::OkStatus();
+  }
+  absl::StatusOr<std::shared_ptr<Communicator>> sideline = CreateSideline(*this);
+  if (!sideline.ok()) {
+    const absl::Status failure = board_.Fail(sideline.status());
+    return blueprint_.outlives_leader ? absl::OkStatus() : failure;
+  }
+  sideline_ = *std::move(sideline);
+  wiring_.watch.has_peers = true;
+  runs_directly_ = false;
+  return absl::OkStatus();
+}
+
+Site Communicator::SiteWithin(std::string_view name, int leader) const {
+  Site site{absl::StrCat(name, " of ", wiring_.id), std::nullopt, blueprint_.site.whereabouts};
+  if (!wiring_.network) return site;
+  const Network::Options& network = wiring_.network->options();
+  Venue& venue = site.venue.emplace();
+  venue.secret = network.secret;
+  venue.door = site.meeting;
+  venue.advice = "SCCL_SOCKET_IFNAME chooses the interface";
+  venue.open = [&network] { return network.listeners; };
+  venue.locate = [&network, leader] { return network.peers[leader].addresses; };
+  return site;
 }
 
 Communicator::Communicator(Blueprint blueprint, Wiring wiring)
@@ -42,8 +76,10 @@ Communicator::Communicator(Blueprint blueprint, Wiring wiring)
 
 Communicator::~Communicator() {
   wiring_.guardianship->ward().PerformAutopsy();
+  if (sideline_ && board_.failed()) sideline_->board_.Fail(board_.failure()).IgnoreError();
   if (!on_host()) wiring_.gpu->Close();
   board_.MarkGone(position().rank, Presence::kLeft);
+  if (observed_) probe::Writer::Get().Flush();
 }
 
 PlanCache& Communicator::PlansFor(Expansion engine) {
@@ -91,7 +127,7 @@ absl::Status Communicator::CheckOpen() const {
   return board_.failed() ? board_.failure() : absl::OkStatus();
 }
 
-void Communicator::Accept(const Request& request, bool captured) {
+void Communicator::Accept(Request& request, bool captured) {
   const Call& call = request.call;
   if (logs_calls_ &&
       (settings().entry_log || LogsInfo(call.info().pairwise ? kLogP2p : kLogCollective))) {
@@ -102,13 +138,24 @@ void Communicator::Accept(const Request& request, bool captured) {
         call.Describe(), call.input, call.output, request.stream, blueprint_.device);
   }
   if (!call.info().pairwise && !captured) board_.own().Submit();
+  if ((probe::IsOn() || sideline_) && !blueprint_.is_sideline) [[unlikely]] {
+    observed_ = true;
+    request.observation = probe::Observation::Begin(
+        wiring_.watch, {call, request.prepared ? &request.prepared->itinerary : nullptr,
+                        request.engine, captured, request.arrivals.counter == nullptr});
+  }
 }
 
 absl::Status Communicator::Enlist(const Request& request, Activities& activities) {
   if (board_.failed()) return board_.failure();
   if (request.call.info().pairwise) {
     if (messenger_->idle()) activities.push_back(&*messenger_);
+    BeginProbedTransfer(request);
     messenger_->Queue(request.call);
+    return absl::OkStatus();
+  }
+  if (request.observation || (probed_ && !probed_->idle())) [[unlikely]] {
+    EnlistProbed(request, activities);
     return absl::OkStatus();
   }
   if (collectives_->idle()) {
@@ -119,6 +166,16 @@ absl::Status Communicator::Enlist(const Request& request, Activities& activities
                       IndependentOfRecent(request));
   enlisted_.push_back(&request);
   return absl::OkStatus();
+}
+
+void Communicator::EnlistProbed(const Request& request, Activities& activities) {
+  if (!probed_) probed_ = std::make_unique<ProbedCollectives>(*collectives_);
+  if (probed_->idle()) {
+    activities.erase(std::remove(activities.begin(), activities.end(), &*collectives_),
+                     activities.end());
+    activities.push_back(probed_.get());
+  }
+  probed_->Queue(request);
 }
 
 bool Communicator::IndependentOfRecent(const Request& request) const {
@@ -144,6 +201,13 @@ absl::Status Communicator::Finalize() {
   SCCL_RETURN_IF_ERROR(CheckMayFinalize());
   if (std::exchange(finalized_, true)) return absl::OkStatus();
   runs_directly_ = false;
+  absl::Status status = Leave();
+  if (status.ok() && sideline_) status = sideline_->Finalize();
+  if (observed_) probe::Writer::Get().Flush();
+  return status;
+}
+
+absl::Status Communicator::Leave() {
   if (on_host() && !turnstile_.Enter(turnstile_.TakeTicket(), board_)) return board_.failure();
   std::optional<gpu::Watcher::Leave> leave;
   if (!on_host()) {
@@ -178,6 +242,7 @@ void Communicator::Abort() const {
   const absl::Status cause =
       absl::AbortedError(absl::StrCat("rank ", rank, " aborted the communicator"));
   board_.Fail(Finding::Of(Fault::kAborted, {{rank}}).AttachTo(cause)).IgnoreError();
+  if (sideline_) sideline_->board_.Fail(board_.failure()).IgnoreError();
   if (!on_host()) wiring_.gpu->watcher().ShareFailure();
 }
 

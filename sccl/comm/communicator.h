@@ -18,8 +18,11 @@
 #include "sccl/engine/host/collectives.h"
 #include "sccl/engine/host/custom_operation.h"
 #include "sccl/engine/host/messenger.h"
+#include "sccl/probe/session.h"
 
 namespace sccl {
+
+class ProbedCollectives;
 
 using Activities = absl::InlinedVector<host::Activity*, 4>;
 
@@ -40,9 +43,14 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   const Wiring& wiring() const { return wiring_; }
   const Board& board() const { return board_; }
   bool on_host() const { return wiring_.gpu == nullptr; }
+  // Null unless the probe has tasks that talk to the other ranks.
+  Communicator* sideline() const { return sideline_.get(); }
+
+  // A meeting of some of its ranks, at the listeners that rank `leader` already has.
+  Site SiteWithin(std::string_view name, int leader) const;
 
   // Whether Run may be used in place of Prepare and Submit.
-  bool runs_directly() const { return runs_directly_ && turnstile_.idle(); }
+  bool runs_directly() const { return runs_directly_ && turnstile_.idle() && !probe::IsOn(); }
 
   // Checks a call and runs it, on this thread.
   absl::Status Run(const Call& call) {
@@ -77,9 +85,9 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   // Fails if the communicator takes no more calls.
   absl::Status CheckOpen() const;
 
-  // Counts and logs a request that is certain to be run. One that is `captured` in a graph
-  // counts each time that it runs.
-  void Accept(const Request& request, bool captured = false);
+  // Counts and logs a request that is certain to be run, and shows it to the probe. One that is
+  // `captured` in a graph counts each time that it runs.
+  void Accept(Request& request, bool captured = false);
 
   // Queues an accepted host request, and adds to `activities` what must be driven for it.
   absl::Status Enlist(const Request& request, Activities& activities);
@@ -89,6 +97,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   Turnstile& turnstile() { return turnstile_; }
   host::Messenger& messenger() { return *messenger_; }
+  probe::Watch& watch() { return wiring_.watch; }
   host::CustomOperation& custom() { return *custom_; }
 
   // Waits for this rank's calls, and for its peers to have checked what it sent them.
@@ -110,6 +119,9 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   absl::Status ChooseEngine(Request& request, Expansion wish) const;
   PlanCache& PlansFor(Expansion engine);
   bool IndependentOfRecent(const Request& request) const;
+  void EnlistProbed(const Request& request, Activities& activities);
+  absl::Status StartSideline();
+  absl::Status Leave();
   absl::Status LeaveNetwork();
 
   Blueprint blueprint_;
@@ -126,6 +138,9 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   std::optional<host::Messenger> messenger_;
   std::optional<host::CustomOperation> custom_;
   std::vector<const Request*> enlisted_;  // The collectives that are queued.
+  bool observed_ = false;                 // Whether the probe has looked at any call.
+  std::unique_ptr<ProbedCollectives> probed_;
+  std::shared_ptr<Communicator> sideline_;
 };
 
 }  // namespace sccl

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "absl/time/clock.h"
+#include "sccl/comm/probing.h"
 #include "sccl/core/status.h"
 #include "sccl/os/thread.h"
 
@@ -86,6 +87,7 @@ absl::Status Courier::Admit(const Call& call, Parcel& parcel) {
   SCCL_RETURN_IF_ERROR(communicator_->Prepare(call, parcel.request));
   SCCL_RETURN_IF_ERROR(SummonThread());
   communicator_->Accept(parcel.request);
+  BeginProbedTransfer(parcel.request);
   return absl::OkStatus();
 }
 
@@ -111,6 +113,7 @@ void Courier::Drive(std::unique_lock<std::mutex>& lock, absl::FunctionRef<bool()
   std::vector<std::unique_ptr<Parcel>> parcels;
   for (const Call* call : round.completed()) {
     parcels.push_back(std::move(open_.extract(call).mapped()));
+    EndProbedTransfer(parcels.back()->request, status);
   }
   LeaveIfDone();  // First, so that whoever hears of the last call may use the communicator.
   lock.unlock();

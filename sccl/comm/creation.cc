@@ -16,6 +16,7 @@
 #include "sccl/os/lifeline.h"
 #include "sccl/os/process.h"
 #include "sccl/os/shared_by_key.h"
+#include "sccl/probe/gpu/gauge.h"
 #include "sccl/topo/machine.h"
 #include "sccl/transport/shm/arena.h"
 
@@ -73,6 +74,7 @@ class Creation {
       return reports.status();
     }
     BuildMesh(*reports);
+    if (!blueprint_.is_sideline) BeginWatch();
     if (wiring_.gpu) SettleGpuEngine(*reports);
     if (wiring_.network && blueprint_.watches_peers && settings().cluster_heartbeat)
       wiring_.network->WatchNeighbours();
@@ -108,6 +110,10 @@ class Creation {
           station_, gpu::Station::Create(self.key, blueprint_.device, position_.size, settings()));
       self.card = station_->card;
     }
+    if (station_ && blueprint_.probe) {
+      SCCL_ASSIGN_OR_RETURN(wiring_.gauge, probe::Gauge::Create(blueprint_.device));
+    }
+    self.badge = probe::MakeBadge(blueprint_.probe.get(), blueprint_.name, blueprint_.lineage);
     SCCL_ASSIGN_OR_RETURN(flag_, RaiseFlag(self.key));
     return WithAttachments(Encode(self), position_.rank == 0);
   }
@@ -136,7 +142,24 @@ class Creation {
       theirs.resize(std::min(theirs.size(), member.settings.size()));
       for (size_t i = 0; i < theirs.size(); ++i) theirs[i].value = member.settings[i];
     }
+    SCCL_RETURN_IF_ERROR(probe::CheckBadgesAgree(Badges()));
     return CheckSettingsAgree(values);
+  }
+
+  std::vector<probe::Badge> Badges() const {
+    std::vector<probe::Badge> badges(members_.size());
+    std::ranges::transform(members_, badges.begin(), &Member::badge);
+    return badges;
+  }
+
+  void BeginWatch() {
+    const auto is_here = [](const Member& member) {
+      return member.process.token == ProcessToken();
+    };
+    wiring_.watch = probe::Watch::Settle(Badges(), position_.rank, blueprint_.name,
+                                         /*alone=*/std::ranges::count_if(members_, is_here) == 1);
+    wiring_.watch.id = wiring_.id;
+    wiring_.watch.determinism = settings().determinism;
   }
 
   // Whether all ranks are to share memory, and have passed each other what that takes.

@@ -13,10 +13,15 @@
 #include "sccl/comm/blueprint.h"
 #include "sccl/comm/geography.h"
 #include "sccl/engine/gpu/engine.h"
+#include "sccl/probe/watch.h"
 #include "sccl/transport/mesh.h"
 #include "sccl/transport/network.h"
 
 namespace sccl {
+
+namespace probe {
+class Gauge;
+}  // namespace probe
 
 // One rank's connections to the others.
 struct Wiring {
@@ -28,7 +33,9 @@ struct Wiring {
   std::unique_ptr<Network> network;  // Null if all ranks share the segment.
   std::unique_ptr<shm::Registrations> registrations = std::make_unique<shm::Registrations>();
   std::unique_ptr<Mesh> mesh;
-  std::unique_ptr<gpu::Engine> gpu;  // On a GPU.
+  probe::Watch watch;
+  std::shared_ptr<probe::Gauge> gauge;  // On a GPU, if the probe was on.
+  std::unique_ptr<gpu::Engine> gpu;     // On a GPU.
   std::unique_ptr<Recorder> recorder;
   std::unique_ptr<Guardianship> guardianship;
 };

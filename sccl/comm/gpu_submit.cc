@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "sccl/comm/communicator.h"
+#include "sccl/comm/gpu_probing.h"
+#include "sccl/comm/probing.h"
 #include "sccl/core/status.h"
 
 namespace sccl {
@@ -29,7 +31,9 @@ class HostRun {
 
   // Follows the driving of the activities.
   void End(const absl::Status& driven) const {
-    if ((enlisted_ && driven.ok()) || !communicator_.board().failed()) return;
+    const absl::Status status = driven.ok() && enlisted_ ? driven : communicator_.board().failure();
+    for (const Request& request : requests_) EndProbedTransfer(request, status);
+    if (status.ok()) return;
     for (const Request& request : requests_) mirror_.Spoil(request.call);
   }
 
@@ -41,7 +45,7 @@ class HostRun {
   bool enlisted_ = true;
 };
 
-std::vector<Request> CopiesOf(std::span<const Request* const> requests) {
+std::vector<Request> CopiesOf(std::span<Request* const> requests) {
   std::vector<Request> copies;
   for (const Request* request : requests) copies.push_back(*request);
   return copies;
@@ -49,8 +53,8 @@ std::vector<Request> CopiesOf(std::span<const Request* const> requests) {
 
 }  // namespace
 
-absl::Status GpuGroup::Admit(std::span<const Request> requests) {
-  for (const Request& request : requests) {
+absl::Status GpuGroup::Admit(std::span<Request> requests) {
+  for (Request& request : requests) {
     Communicator* const communicator = request.communicator;
     if (communicator->on_host()) continue;
     SCCL_ASSIGN_OR_RETURN(const gpu::Target target,
@@ -84,7 +88,7 @@ absl::Status GpuGroup::Start() {
   absl::Status result;
   std::vector<const Batch*> here;
   for (const Batch& batch : batches_) {
-    for (const Request* request : batch.requests) {
+    for (Request* request : batch.requests) {
       batch.communicator->Accept(*request, batch.targets[0].capture != 0);
     }
     if (batch.engine == Expansion::kHost) {
@@ -101,8 +105,12 @@ absl::Status GpuGroup::Start() {
 
 absl::Status GpuGroup::Queue(const Batch& batch) {
   gpu::Engine& engine = *batch.communicator->wiring().gpu;
-  if (batch.engine == Expansion::kKernel) return engine.QueueKernels(batch.works, batch.targets);
-  if (batch.engine == Expansion::kCopy) return engine.QueueCopies(batch.works, batch.targets);
+  if (batch.engine != Expansion::kProxy) {
+    return QueueProbed(batch.requests, batch.works, batch.targets, [&](auto works) {
+      return batch.engine == Expansion::kKernel ? engine.QueueKernels(works, batch.targets)
+                                                : engine.QueueCopies(works, batch.targets);
+    });
+  }
   const auto body = [requests = CopiesOf(batch.requests)](const gpu::Mirror& mirror,
                                                           std::byte* base) {
     Activities activities;

@@ -15,7 +15,7 @@ namespace sccl {
 class GpuGroup {
  public:
   // Checks the streams, and changes nothing else. `requests` must outlive the group.
-  absl::Status Admit(std::span<const Request> requests);
+  absl::Status Admit(std::span<Request> requests);
 
   // Queues the batches, or for the HOST engine runs them.
   absl::Status Start();
@@ -25,7 +25,7 @@ class GpuGroup {
     Communicator* communicator;
     Expansion engine;
     int wave;  // How many batches of its communicator come before it.
-    absl::InlinedVector<const Request*, 1> requests = {};
+    absl::InlinedVector<Request*, 1> requests = {};
     absl::InlinedVector<gpu::Work, 1> works = {};
     absl::InlinedVector<gpu::Target, 1> targets = {};
   };

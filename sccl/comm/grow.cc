@@ -37,6 +37,7 @@ absl::StatusOr<std::shared_ptr<Communicator>> Grow(const Communicator& parent, i
   child.device = parent.blueprint().device;
   child.is_world = false;
   child.parent_rank = child.position.rank;
+  child.lineage.inherited = *parent.wiring().watch.world_rank;
   child.watches_peers = true;
   if (child.name.empty()) child.name = parent.blueprint().name;
   return Communicator::Create(std::move(child));

@@ -9,10 +9,13 @@ namespace sccl {
 namespace gpu {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Card, bus_id, handle, resident_blocks, queues)
 }  // namespace gpu
+namespace probe {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Badge, digest, world_rank, namesakes)
+}  // namespace probe
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RemoteProcess, pid, token_address, token)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, key, process, device, cpus, crowded, settings, host_id,
-                                   pod_id, host_name, machine, secret, card)
+                                   pod_id, host_name, machine, secret, card, badge)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Bearings, first_local, address)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contact, addresses, interface, bytes_per_second, fabric,
                                    has_fabric, fabric_bytes_per_second)

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "sccl/engine/gpu/card.h"
 #include "sccl/os/remote_memory.h"
+#include "sccl/probe/badge.h"
 #include "sccl/topo/cpu_set.h"
 
 namespace sccl {
@@ -27,6 +28,7 @@ struct Member {
   std::string machine;  // The same under one kernel, whatever the namespace.
   std::string secret;   // Rank 0's, if ranks met by a local socket with no secret.
   gpu::Card card = {};
+  probe::Badge badge = {};
 };
 
 // Next, unless all ranks are known to share memory.

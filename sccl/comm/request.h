@@ -10,6 +10,9 @@
 namespace sccl {
 
 class Communicator;
+namespace probe {
+class Observation;
+}  // namespace probe
 
 // A valid call that will run later, with all that it points to but the caller's buffers.
 struct Request {
@@ -35,6 +38,7 @@ struct Request {
   void* stream = nullptr;                    // A HostStream, or a GPU's stream.
   Expansion engine = Expansion::kHost;
   gpu::Arrivals arrivals;
+  std::shared_ptr<probe::Observation> observation;  // Once accepted, if the probe looks at it.
 };
 
 }  // namespace sccl

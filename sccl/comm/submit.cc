@@ -12,6 +12,7 @@
 #include "sccl/comm/communicator.h"
 #include "sccl/comm/gpu_submit.h"
 #include "sccl/comm/host_stream.h"
+#include "sccl/comm/probing.h"
 #include "sccl/core/status.h"
 #include "sccl/os/process.h"
 
@@ -34,6 +35,11 @@ absl::Status RunTogether(std::span<const Request> requests) {
     }
   }
   result.Update(host::Drive(activities));
+  for (const Request& request : requests) {
+    if (request.observation && request.communicator->on_host()) [[unlikely]] {
+      EndProbedTransfer(request, result.ok() ? result : request.communicator->board().failure());
+    }
+  }
   return result;
 }
 
@@ -103,7 +109,7 @@ absl::Status Defer(std::span<const Request> requests, std::function<void()> gate
   return run_here ? batch->Run() : absl::OkStatus();
 }
 
-absl::Status SubmitAny(std::span<const Request> requests, const std::function<void()>& gate) {
+absl::Status SubmitAny(std::span<Request> requests, const std::function<void()>& gate) {
   Streams streams;
   bool run_here = false;
   bool must_wait = gate != nullptr;
@@ -120,7 +126,8 @@ absl::Status SubmitAny(std::span<const Request> requests, const std::function<vo
   if (run_here && (must_wait || !streams.empty())) SCCL_RETURN_IF_ERROR(HostStream::CheckMayWait());
   GpuGroup on_gpus;
   SCCL_RETURN_IF_ERROR(on_gpus.Admit(requests));
-  for (const Request& request : requests) {
+  const ProbedGroup group(requests);
+  for (Request& request : requests) {
     if (request.communicator->on_host()) request.communicator->Accept(request);
   }
   absl::Status result = on_gpus.Start();
@@ -134,7 +141,7 @@ absl::Status SubmitAny(std::span<const Request> requests, const std::function<vo
 
 }  // namespace
 
-absl::Status Submit(std::span<const Request> requests, const std::function<void()>& gate) {
+absl::Status Submit(std::span<Request> requests, const std::function<void()>& gate) {
   // The commonest group: sends and receives on one communicator, to be run now.
   absl::InlinedVector<const Call*, 16> transfers;
   for (const Request& request : requests) {

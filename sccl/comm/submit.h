@@ -13,6 +13,6 @@ namespace sccl {
 // no stream, and otherwise on a stream's. All their streams wait for one another.
 //
 // If there is a `gate`, the host requests wait for it to return first.
-absl::Status Submit(std::span<const Request> requests, const std::function<void()>& gate = nullptr);
+absl::Status Submit(std::span<Request> requests, const std::function<void()>& gate = nullptr);
 
 }  // namespace sccl

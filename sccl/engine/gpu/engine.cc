@@ -162,6 +162,12 @@ absl::Status Engine::QueueForProxy(Mirror mirror, Proxy::Body body,
   });
 }
 
+absl::Status Engine::QueueOther(const device::Launch& launch, std::span<const Target> targets) {
+  return InOrder(targets, [&] {
+    return station_->runtime->Start(station_->device, targets[0].stream, launch);
+  });
+}
+
 absl::Status Engine::CopyAndWait(const Mirror& mirror, bool in, std::span<const Target> targets) {
   std::byte* const base = space_.For(mirror);
   return InOrder(targets, [&] {

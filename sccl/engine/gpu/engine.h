@@ -67,6 +67,8 @@ class Engine {
   absl::Status QueueKernels(std::span<const Work> works, std::span<const Target> targets);
   absl::Status QueueCopies(std::span<const Work> works, std::span<const Target> targets);
   absl::Status QueueForProxy(Mirror mirror, Proxy::Body body, std::span<const Target> targets);
+  // Likewise for a kernel that is no call, and that waits for no other rank.
+  absl::Status QueueOther(const device::Launch& launch, std::span<const Target> targets);
 
   // The HOST engine's two halves, which wait for the stream. Fetch returns where the copy is.
   absl::StatusOr<std::byte*> Fetch(const Mirror& mirror, std::span<const Target> targets);

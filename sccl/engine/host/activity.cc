@@ -146,9 +146,9 @@ absl::Status Drive(std::span<Activity*> activities) {
       Progress progress = sleepy ? PrepareToSleep(activity, patience.since()) : activity.Advance();
       if (progress != Progress::kDone && activity.mesh().board().failed()) {
         progress = Progress::kFailed;
-        result.Update(activity.mesh().board().failure());
         activity.mesh().Revoke();
         activity.Abandon();
+        result.Update(activity.mesh().board().failure());
       }
       moved |= progress != Progress::kBlocked;
       if (progress == Progress::kDone || progress == Progress::kFailed) {

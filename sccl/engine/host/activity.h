@@ -30,7 +30,7 @@ struct Blocker {
 // Work on one communicator that advances without ever blocking.
 class Activity {
  public:
-  explicit Activity(Mesh& mesh) : mesh_(mesh) {}
+  explicit Activity(Mesh& mesh) : mesh_(&mesh) {}
   Activity(const Activity&) = delete;
   Activity& operator=(const Activity&) = delete;
   virtual ~Activity() = default;
@@ -41,10 +41,14 @@ class Activity {
   // Forgets all unfinished work, once the communicator has failed.
   virtual void Abandon() {}
 
-  Mesh& mesh() const { return mesh_; }
+  Mesh& mesh() const { return *mesh_; }
+
+ protected:
+  // For work that goes on in another communicator. Advance must not then return kBlocked.
+  void MoveTo(Mesh& mesh) { mesh_ = &mesh; }
 
  private:
-  Mesh& mesh_;
+  Mesh* mesh_;
 };
 
 // Advances the activities together until each is done or its communicator has failed, and returns
