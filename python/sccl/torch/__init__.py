@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from sccl import probe
 from sccl.torch._adapter import load
 
 __all__ = ["empty"]
@@ -21,4 +22,6 @@ def empty(size: int | Sequence[int], dtype: torch.dtype | None = None) -> torch.
 
 def _create_backend(group: Any) -> Any:
     name = f"group {group.group_id}"
-    return load().join(group.store, group.group_rank, group.group_size, name, group.timeout)
+    backend = load().join(group.store, group.group_rank, group.group_size, name, group.timeout)
+    probe._follow_data_loaders_if_asked()
+    return backend
