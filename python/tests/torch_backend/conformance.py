@@ -3,8 +3,8 @@
 Usage: conformance.py [-k PATTERN]... [--ranks N] FOLDER
 
 Each backend's results are kept in FOLDER, so a run that was cut short goes on where it stopped.
-Tests that torch runs only on a backend named "gloo" are run on SCCL under that name, where torch
-lets a plug-in take it. It needs the expecttest package.
+Some tests go by the backend's name, so those that pass with Gloo alone are then run on SCCL under
+the name "gloo", where torch lets a plug-in take it. It needs the expecttest package.
 """
 
 import argparse
@@ -53,6 +53,7 @@ def run_suite(contender: str, options: argparse.Namespace, only: set[str] | None
         _adapter.load()
         _torch_hook.register()
     if contender == "sccl-as-gloo":
+        dist.Backend._ensure_backend_registered("gloo")
         dist.Backend._plugins["GLOO"] = dist.Backend._plugins["SCCL"]
     path = options.folder / f"{contender}.json"
     results: Results = json.loads(path.read_text()) if path.exists() else {}
@@ -94,9 +95,8 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     sccl, gloo = results_of("sccl", options), results_of("gloo", options)
     lacking = {name for name in gloo if gloo[name] == "passed" and sccl[name] != "passed"}
-    reserved = {name for name in lacking if sccl[name] == "skipped"}
-    if reserved and "GLOO" in dist.Backend._plugins:
-        disguised = results_of("sccl-as-gloo", options, reserved)
+    if lacking and hasattr(dist.Backend, "_ensure_backend_registered"):
+        disguised = results_of("sccl-as-gloo", options, lacking)
         lacking -= {name for name in disguised if disguised[name] == "passed"}
     if lacking:
         sys.exit("These pass with Gloo alone: " + " ".join(sorted(lacking)))

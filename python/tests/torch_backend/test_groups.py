@@ -32,13 +32,15 @@ class GroupsTest(unittest.TestCase):
         odd = dist.new_group([1, 3])
         if rank % 2:
             self.assertEqual(sum_of_ranks(rank, odd), 4)
-        part = dist.group.WORLD.split_group([0, 2, 3], group_name="part")
+        # Older versions of torch split only a group that names a GPU, though none is used.
+        dist.group.WORLD.bound_device_id = torch.device("cuda", 0)
+        part = dist.split_group(split_ranks=[[0, 2, 3]])
+        dist.group.WORLD.bound_device_id = None
         if rank == 1:
-            self.assertIsNone(part)
+            self.assertNotIsInstance(part, dist.ProcessGroup)
             return
         self.assertEqual((part.rank(), part.size()), ([0, 2, 3].index(rank), 3))
-        part.allreduce(total := torch.tensor([rank], device=DEVICE)).wait()
-        self.assertEqual(int(total), 5)
+        self.assertEqual(sum_of_ranks(rank, part), 5)
 
     def test_a_store_serves_one_job_after_another(self) -> None:
         def body() -> None:

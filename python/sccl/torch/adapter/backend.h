@@ -21,6 +21,11 @@ class ProcessGroupSccl final : public Collectives {
   using Ptr = c10::intrusive_ptr<ProcessGroupSccl>;
   using OptionsPtr = c10::intrusive_ptr<Options>;
 
+  // A type of its own, so that the module can give it the copying that some versions of torch need.
+  struct ScclOptions : Options {
+    explicit ScclOptions(milliseconds timeout) : Options("sccl", timeout) {}
+  };
+
   // All `size` ranks call this, with the same store.
   static Ptr Join(const StorePtr& store, int rank, int size, const std::string& name,
                   milliseconds timeout) {
@@ -48,7 +53,7 @@ class ProcessGroupSccl final : public Collectives {
   const std::string getBackendName() const override { return "sccl"; }
 
   OptionsPtr getBackendOptions() override {
-    return c10::make_intrusive<Options>(getBackendName(), group().timeout());
+    return c10::make_intrusive<ScclOptions>(group().timeout());
   }
 
   void setTimeout(milliseconds timeout) override { group().SetTimeout(timeout); }

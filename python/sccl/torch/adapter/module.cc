@@ -17,6 +17,12 @@ PYBIND11_MODULE(_sccl_adapter, module) {
   module.def("empty", &sccl_torch::EmptyShared, without_gil);
   module.def("join", &ProcessGroupSccl::Join, without_gil);
 
+  using Options = ProcessGroupSccl::ScclOptions;
+  py::class_<Options, c10d::Backend::Options, c10::intrusive_ptr<Options>>(module, "Options")
+      .def("__deepcopy__", [](const Options& self, const py::object& /*memo*/) {
+        return c10::make_intrusive<Options>(self.timeout);
+      });
+
   // Torch looks for these beside the methods of its own base class.
   py::class_<ProcessGroupSccl, c10d::Backend, ProcessGroupSccl::Ptr>(module, "ProcessGroupSccl")
       .def("perform_nocolor_split", [](ProcessGroupSccl& /*self*/, const py::object& /*device*/) {})
