@@ -3,19 +3,20 @@
 from typing import Any
 
 
-def create_backend(group: Any, options: Any) -> Any:
-    from sccl.torch import _create_backend
+DEVICES = ["cpu", "cuda"]  # Torch calls AMD's GPUs "cuda" too.
 
-    return _create_backend(group)
+
+def create_backend(group: Any, options: Any) -> Any:
+    from sccl.torch import _backend
+
+    return _backend.create(group)
 
 
 def register() -> None:
     """Newer versions of torch call this when they are first asked for "sccl"."""
     import torch.distributed as dist
 
-    dist.Backend.register_backend(
-        "sccl", create_backend, extended_api=True, devices=["cpu", "cuda"]
-    )
+    dist.Backend.register_backend("sccl", create_backend, extended_api=True, devices=DEVICES)
 
 
 def autoload() -> None:

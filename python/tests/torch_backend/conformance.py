@@ -26,6 +26,9 @@ from sccl.torch import _adapter
 
 Results = dict[str, str]
 
+# It expects DDP to log the backend's name, but torch calls every plug-in "custom".
+BEYOND_ANY_PLUGIN = {"test_ddp_logging_data_cpu"}
+
 
 def load_suite(backend: str, ranks: int, folder: str) -> Any:
     """Torch's decorators read all this as the suite is imported."""
@@ -55,12 +58,15 @@ def run_suite(contender: str, options: argparse.Namespace, only: set[str] | None
     if contender == "sccl-as-gloo":
         dist.Backend._ensure_backend_registered("gloo")
         dist.Backend._plugins["GLOO"] = dist.Backend._plugins["SCCL"]
+        dist.Backend.backend_type_map["gloo"] = dist.Backend.backend_type_map["sccl"]
     path = options.folder / f"{contender}.json"
     results: Results = json.loads(path.read_text()) if path.exists() else {}
     with tempfile.TemporaryDirectory() as folder, path.with_suffix(".log").open("a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
         suite = load_suite(contender.split("-")[-1], options.ranks, folder)
+        if contender == "sccl-as-gloo":  # Its events in a profile keep their own names.
+            sys.modules[suite.__base__.__module__].PROFILING_SUPPORTED_BACKENDS.clear()
         for name in unittest.defaultTestLoader.getTestCaseNames(suite):
             wanted = any(re.search(pattern, name) for pattern in options.k or [""])
             if name in results or not wanted or (only is not None and name not in only):
@@ -95,6 +101,7 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     sccl, gloo = results_of("sccl", options), results_of("gloo", options)
     lacking = {name for name in gloo if gloo[name] == "passed" and sccl[name] != "passed"}
+    lacking -= BEYOND_ANY_PLUGIN
     if lacking and hasattr(dist.Backend, "_ensure_backend_registered"):
         disguised = results_of("sccl-as-gloo", options, lacking)
         lacking -= {name for name in disguised if disguised[name] == "passed"}

@@ -18,7 +18,7 @@ from sccl.torch import _adapter
 
 # With TEST_DEVICE=cuda, ranks take the GPUs in turn.
 DEVICE = os.environ.get("TEST_DEVICE", "cpu")
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 90
 
 Test = TypeVar("Test")
 

@@ -4,6 +4,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -67,17 +68,20 @@ class ProcessGroupSccl final : public Collectives {
 
   bool supportsSplitting() const override { return true; }
 
-  // The new group meets in its own store, so ranks that are left out have nothing to do.
-  c10::intrusive_ptr<Backend> split(const StorePtr& store, const std::vector<int>& ranks,
+  // Ranks that are left out have nothing to do. The others meet in this group's store, since in
+  // some versions of torch they may disagree on the new group's name, and so on its store.
+  c10::intrusive_ptr<Backend> split(const StorePtr& new_store, const std::vector<int>& ranks,
                                     const OptionsPtr& options) override {
     const auto self = std::ranges::find(ranks, rank_);
     if (self == ranks.end()) return nullptr;
     // Torch may ask once for each type of device, and keeps the first answer.
-    if (const auto last = last_split_.lock(); last && last->group().store() == store) return last;
-    Ptr child = Join(store, static_cast<int>(self - ranks.begin()), static_cast<int>(ranks.size()),
-                     c10::str(group().name(), "[", c10::Join(",", ranks), "]"), options->timeout);
+    if (new_store == last_split_store_) return last_split_.lock();
+    const std::string part = c10::str("[", c10::Join(",", ranks), "]");
+    const Ptr child = Join(ChildStore(part), static_cast<int>(self - ranks.begin()),
+                           static_cast<int>(ranks.size()), group().name() + part, options->timeout);
     if (const auto device = getBoundDeviceId()) child->eagerConnectSingleDevice(*device);
-    last_split_ = c10::intrusive_ptr<Collectives>(child);
+    last_split_store_ = new_store;
+    last_split_ = c10::intrusive_ptr<Backend>(child);
     return child;
   }
 
@@ -90,8 +94,9 @@ class ProcessGroupSccl final : public Collectives {
     const milliseconds timeout = options ? options->timeout : group().timeout();
     auto host =
         group().host().Shrink({excluded.begin(), excluded.end()}, flags, Config(name, timeout));
-    const StorePtr store = c10::make_intrusive<c10d::PrefixStore>("shrunk", group().store());
-    return c10::make_intrusive<ProcessGroupSccl>(std::move(host), store, name, timeout);
+    return c10::make_intrusive<ProcessGroupSccl>(
+        std::move(host), ChildStore(c10::str("without ", c10::Join(",", excluded), " ")), name,
+        timeout);
   }
 
   c10d::ErrorType getError() override {
@@ -116,10 +121,21 @@ class ProcessGroupSccl final : public Collectives {
   }
 
   void abort() override { group().Abort(); }
-  void shutdown() override { group().Close(); }
+  void shutdown() override {
+    group().Close();
+    last_split_store_.reset();
+  }
 
  private:
-  c10::weak_intrusive_ptr<Collectives> last_split_{c10::intrusive_ptr<Collectives>()};
+  // The ranks of a child have all made the same number of children of that `kind` before.
+  StorePtr ChildStore(const std::string& kind) {
+    return c10::make_intrusive<c10d::PrefixStore>(c10::str(kind, ++children_[kind]),
+                                                  group().store());
+  }
+
+  std::map<std::string, int> children_;
+  StorePtr last_split_store_;
+  c10::weak_intrusive_ptr<Backend> last_split_{c10::intrusive_ptr<Backend>()};
 };
 
 }  // namespace sccl_torch

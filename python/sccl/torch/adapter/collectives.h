@@ -18,8 +18,6 @@ class Collectives : public c10d::Backend {
   using Lists = std::vector<Tensors>;
   using enum c10d::OpType;
 
-  Group& group() const { return *group_; }
-
   WorkPtr broadcast(Tensors& tensors, const c10d::BroadcastOptions& opts) override {
     return Submit("sccl:broadcast", BROADCAST, Sole(tensors), opts,
                   [&](Calls calls) { calls.Broadcast(tensors[0], opts.rootRank); });
@@ -170,6 +168,8 @@ class Collectives : public c10d::Backend {
  protected:
   explicit Collectives(std::unique_ptr<Group> group)
       : Backend(group->host().rank(), group->host().size()), group_(std::move(group)) {}
+
+  Group& group() const { return *group_; }
 
   std::unique_ptr<Group> group_;
 

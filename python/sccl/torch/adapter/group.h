@@ -41,6 +41,7 @@ class Group {
 
   StorePtr store() const {
     const std::lock_guard lock(connecting_);
+    TORCH_CHECK_WITH(DistBackendError, store_, "SCCL: the process group is closed");
     return store_;
   }
 
@@ -93,10 +94,10 @@ class Group {
   Gpu& Connect(c10::Device device) {
     if (gpu_.load() == nullptr) {
       TORCH_CHECK_VALUE(device.is_cuda(), "SCCL takes no tensor on ", device);
+      const StorePtr meeting = store();
       const std::lock_guard lock(connecting_);
-      host().get();
       if (owned_gpu_ == nullptr) {
-        owned_gpu_ = std::make_unique<Gpu>(*store_, host().rank(), host().size(), device,
+        owned_gpu_ = std::make_unique<Gpu>(*meeting, host().rank(), host().size(), device,
                                            name_ + "/gpu", timeout_);
         gpu_ = owned_gpu_.get();
       }
