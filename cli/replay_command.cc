@@ -103,7 +103,7 @@ uint64_t CountNotFinite(probe::Elements elements) {
 // Prints a row for each rank that has an output, and returns the worst verdict.
 absl::StatusOr<Verdict> PrintResults(const Call& call, const Inputs& inputs,
                                      const compare::Replayed& replayed, bool inputs_are_the_dumps) {
-  static constexpr char kRow[] = "%4s  %10s  %-38s  %-38s  %s\n";
+  static constexpr char kRow[] = "%4s  %10s  %-36s  %-36s  %s\n";
   absl::PrintF(kRow, "Rank", "Not finite", "Against the dump", "Against the exact result",
                "Verdict");
   Verdict worst = Verdict::kPass;

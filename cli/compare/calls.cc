@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <thread>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "cli/compare/entry_reader.h"
@@ -79,15 +80,15 @@ class Joiner {
 
   void Add(Member member) {
     const Entry& entry = member.entry;
-    const bool alone = member.file == nullptr || entry.kind != probe::EntryKind::kCall ||
-                       InfoOf(entry.operation).pairwise;
+    const bool alone = entry.kind != probe::EntryKind::kCall || InfoOf(entry.operation).pairwise;
     const size_t expected = alone ? 1 : std::min<size_t>(entry.ranks, ranks_);
     if (expected <= 1) {
       Call call = {step_, {}};
       call.members.push_back(std::move(member));
       return visit_(call);
     }
-    const auto place = open_.try_emplace({entry.communicator_id, entry.name}).first;
+    const auto place =
+        open_.try_emplace({member.file == nullptr, entry.communicator_id, entry.name}).first;
     std::vector<Member>& members = place->second;
     members.reserve(expected);
     members.push_back(std::move(member));
@@ -99,7 +100,8 @@ class Joiner {
   }
 
  private:
-  using Open = std::map<std::pair<uint64_t, std::string>, std::vector<Member>>;
+  // Entries that only the reference has are joined apart from the rest.
+  using Open = std::map<std::tuple<bool, uint64_t, std::string>, std::vector<Member>>;
 
   void Close(Open::iterator place) {
     Call call = {step_, std::move(place->second)};

@@ -57,7 +57,7 @@ std::optional<Event> OriginFinder::Origin() const {
   Event origin = std::ranges::min_element(first_, {}, [](const auto& rank) {
                    const auto& [is_outside_calls, event] = rank.second;
                    return std::tuple(is_outside_calls, event.step, event.kind == kCauseNames.back(),
-                                     event.order, event.ranks[0] != rank.first);
+                                     event.order);
                  })->second.event;
   std::set<int> ranks;
   for (const auto& [rank, meeting] : first_) {
@@ -79,7 +79,7 @@ void Summary::Add(const JudgedCall& judged) {
     worst = std::max(worst, judged.members[i].judgement.verdict);
     differs |= judged.members[i].differs.has_value();
     paired |= call.members[i].reference.has_value();
-    AddOrigins(call.step, call.members[i], judged.members[i]);
+    AddOrigins(judged, i);
   }
   ++calls_;
   ++counts_[static_cast<size_t>(worst)];
@@ -89,7 +89,10 @@ void Summary::Add(const JudgedCall& judged) {
   if (worst >= Verdict::kWarning) AddIssues(judged);
 }
 
-void Summary::AddOrigins(int64_t step, const Member& member, const Assessment& assessment) {
+void Summary::AddOrigins(const JudgedCall& judged, size_t index) {
+  const int64_t step = judged.call.step;
+  const Member& member = judged.call.members[index];
+  const Assessment& assessment = judged.members[index];
   const probe::Entry& entry = member.entry;
   if (assessment.not_finite && not_finite_.IsEarliest(step, member)) {
     const auto found = std::ranges::find(entry.findings, "supplied", &probe::FindingRecord::kind);
@@ -97,7 +100,9 @@ void Summary::AddOrigins(int64_t step, const Member& member, const Assessment& a
       not_finite_.Add(step, member, Cause::kSupplied,
                       absl::StrCat("the input has ", DescribeNotFinite(entry.inputs),
                                    ", so the cause lies before this call"));
-    } else if (found != entry.findings.end() && !found->ranks.empty()) {
+    } else if (found != entry.findings.end() && !found->ranks.empty() &&
+               std::ranges::count(judged.members, Cause::kSupplied, &Assessment::not_finite) == 0) {
+      // The supplier wrote no dump, but overflow_check told the other ranks.
       not_finite_.Add(step, member, Cause::kSupplied,
                       absl::StrCat(found->task, ": ", found->message), found->ranks);
     } else {

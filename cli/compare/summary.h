@@ -16,7 +16,7 @@ namespace sccl::compare {
 
 // Something that happened on some ranks in one call.
 struct Event {
-  auto key() const { return std::tie(step, order, call, ranks); }
+  auto key() const { return std::tie(step, order, call, kind, ranks); }
   bool operator<(const Event& other) const { return key() < other.key(); }
 
   int64_t step = 0;
@@ -70,7 +70,7 @@ class Summary {
 
  private:
   void AddIssues(const JudgedCall& judged);
-  void AddOrigins(int64_t step, const Member& member, const Assessment& assessment);
+  void AddOrigins(const JudgedCall& judged, size_t index);
 
   const size_t max_issues_;
   std::array<uint64_t, probe::kVerdictNames.size()> counts_ = {};

@@ -4,28 +4,16 @@
 #include <charconv>
 #include <cmath>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "cli/compare/report.h"
 #include "cli/printable.h"
+#include "sccl/probe/csv.h"
 
 namespace sccl::compare {
 namespace {
 
 using probe::Difference;
 using probe::TensorRecord;
-
-// A spreadsheet would run text that starts with a sign, so that gets an apostrophe first. Text with
-// any of the usual separators is quoted, lest what follows one become a cell of its own.
-std::string CsvText(std::string_view text) {
-  std::string cell = cli::Printable(text);
-  const std::string_view start = absl::StripLeadingAsciiWhitespace(cell);
-  if (!start.empty() && absl::StrContains("=+-@", start[0])) cell.insert(0, "'");
-  if (cell.find_first_of("\",; ") == std::string::npos) return cell;
-  return absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
-}
 
 struct Statistic {
   std::optional<double> TensorRecord::* field;
@@ -134,7 +122,9 @@ void TableWriter::Cells(const Row& row) {
 }
 
 void TableWriter::Cell(std::string_view column, std::string_view text) {
-  RawCell(column, text.empty() ? "" : format_ == Format::kJson ? JsonString(text) : CsvText(text));
+  RawCell(column, text.empty()               ? ""
+                  : format_ == Format::kJson ? JsonString(text)
+                                             : probe::CsvText(cli::Printable(text)));
 }
 
 void TableWriter::Cell(std::string_view column, std::optional<double> number) {
