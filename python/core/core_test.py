@@ -259,6 +259,23 @@ class Failures(unittest.TestCase):
         self.assertRaises(KeyError, on_ranks, 2, body)
         self.assertTrue(heard.is_set())
 
+    def test_python_exits_cleanly_while_a_daemon_thread_makes_calls(self) -> None:
+        program = """if True:
+            import sccl, threading, time
+            comm, started = sccl.init(), threading.Event()
+            def repeat(data):
+                while True:
+                    comm.all_reduce(data)
+                    started.set()
+            class SlowToGo:
+                def __del__(self, sleep=time.sleep):
+                    sleep(0.05)
+            time.keepsake = SlowToGo()
+            threading.Thread(target=repeat, args=[bytearray(8)], daemon=True).start()
+            started.wait()
+        """
+        self.assertEqual(subprocess.run([sys.executable, "-c", program]).returncode, 0)
+
 
 class Signals(unittest.TestCase):
     def setUp(self) -> None:

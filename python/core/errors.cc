@@ -1,5 +1,7 @@
 #include "python/core/errors.h"
 
+#include <unistd.h>
+
 #include <cstring>
 
 namespace sccl::python {
@@ -37,9 +39,21 @@ void RaiseResult(scclResult_t result, scclComm_t comm) {
   Raise(type, "%s", *text != '\0' ? text : scclGetLastError(nullptr));
 }
 
+Unlocked::~Unlocked() {
+  scclSetInterruptCheck(nullptr, nullptr);
+  try {
+    PyEval_RestoreThread(thread_);
+  } catch (...) {
+    // Python is exiting, and has ended this daemon thread by unwinding it. Destructors that need
+    // the GIL must not run.
+    for (;;) pause();
+  }
+}
+
 int Unlocked::HandleSignals(void* unlocked) {
   Unlocked& self = *static_cast<Unlocked*>(unlocked);
   if (self.raised_) return 1;
+  if (gettid() != getpid()) return 0;  // Only the main thread runs handlers.
   PyEval_RestoreThread(self.thread_);
   self.raised_ = PyErr_CheckSignals() != 0;
   self.thread_ = PyEval_SaveThread();

@@ -23,10 +23,7 @@ class Unlocked {
   Unlocked() : thread_(PyEval_SaveThread()) { scclSetInterruptCheck(&HandleSignals, this); }
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked() {
-    scclSetInterruptCheck(nullptr, nullptr);
-    PyEval_RestoreThread(thread_);
-  }
+  ~Unlocked();
 
   bool raised() const { return raised_; }
 
