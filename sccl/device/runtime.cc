@@ -13,7 +13,7 @@ absl::StatusOr<Runtime*> GetRuntime() {
   if (installed != nullptr) return installed;
   return absl::InvalidArgumentError(
       "this SCCL was built for host memory only; for GPUs, build it with --config=rocm or "
-      "--config=cuda");
+      "--config=cuda, or give pip SCCL_FLAVOUR=rocm or cuda");
 }
 
 void InstallRuntime(std::unique_ptr<Runtime> runtime) { installed = runtime.release(); }

@@ -8,6 +8,7 @@ import time
 import unittest
 from datetime import timedelta
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -32,9 +33,12 @@ class GroupsTest(unittest.TestCase):
         odd = dist.new_group([1, 3])
         if rank % 2:
             self.assertEqual(sum_of_ranks(rank, odd), 4)
-        # Older versions of torch split only a group that names a GPU, though none is used.
-        dist.group.WORLD.bound_device_id = torch.device("cuda", 0)
-        part = dist.split_group(split_ranks=[[0, 2, 3]])
+        # Older versions of torch split a group only if there seems to be a GPU.
+        dist.group.WORLD.bound_device_id = gpu = torch.device("cuda", 0)
+        with mock.patch.multiple(
+            torch.accelerator, is_available=lambda: True, current_accelerator=lambda **_: gpu
+        ):
+            part = dist.split_group(split_ranks=[[0, 2, 3]])
         dist.group.WORLD.bound_device_id = None
         if rank == 1:
             self.assertNotIsInstance(part, dist.ProcessGroup)
