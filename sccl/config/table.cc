@@ -39,7 +39,7 @@ std::span<const Row> Table() {
        "`AI_CPU`, `AICPU_TS` and `AICPU_CacheDisable` for `PROXY`, the last without a plan cache; "
        "`AIV` for `KERNEL`; `CCU_MS` and `CCU_SCHED` for `COPY`."},
       {"SCCL_GPU_BLOCKS", Scope::kCommunicator, Count(&Settings::gpu_blocks, 256),
-       "The most thread blocks that a collective uses. `auto` is 16, which leaves the GPU to the "
+       "The most thread blocks that a collective uses. `auto` is 32, which leaves the GPU to the "
        "model. Sends and receives use a quarter as many."},
       {"SCCL_TRANSPORTS", Scope::kCommunicator, TransportList(),
        "Those that may carry data: shared memory, TCP, and RDMA through libfabric."},

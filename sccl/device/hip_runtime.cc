@@ -86,6 +86,16 @@ hipError_t StreamDevice(hipStream_t stream, int* device) {
   return hipStreamGetDevice(stream, device);
 }
 
+// ROCm 6 has neither.
+hipError_t StreamIdentity(hipStream_t /*stream*/, uint64_t* /*identity*/) { return hipSuccess; }
+hipError_t StartsEarly(const void* /*kernel*/, bool* /*early*/) { return hipSuccess; }
+
+hipError_t StartKernel(const Launch& launch, hipStream_t stream) {
+  void* parameter = const_cast<void*>(launch.parameter);
+  return hipLaunchKernel(launch.kernel, dim3(launch.blocks), dim3(launch.threads), &parameter, 0,
+                         stream);
+}
+
 #else
 
 constexpr Vendor kVendor = Vendor::kNvidia;
@@ -97,13 +107,17 @@ hipError_t Malloc(void** memory, size_t bytes, bool /*shared*/) { return hipMall
 hipError_t MallocSignal(void** signal) { return hipHostMalloc(signal, sizeof(uint64_t), kPinned); }
 hipError_t FreeSignalMemory(void* signal) { return hipHostFree(signal); }
 
-// Only the driver has these. They are looked up, so that programs also start without one.
+// What only the driver has is looked up, so that programs also start without one.
+template <class Function>
+Function FromDriver(const char* name) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+  return driver != nullptr ? reinterpret_cast<Function>(dlsym(driver, name)) : nullptr;
+}
+
 hipError_t WaitThenWrite(hipStream_t stream, void* signal, uint32_t value) {
   using Operation = CUresult (*)(CUstream, CUdeviceptr, cuuint32_t, unsigned);
-  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
-  if (driver == nullptr) return hipErrorNotSupported;
-  static const auto wait = reinterpret_cast<Operation>(dlsym(driver, "cuStreamWaitValue32_v2"));
-  static const auto write = reinterpret_cast<Operation>(dlsym(driver, "cuStreamWriteValue32_v2"));
+  static const auto wait = FromDriver<Operation>("cuStreamWaitValue32_v2");
+  static const auto write = FromDriver<Operation>("cuStreamWriteValue32_v2");
   if (wait == nullptr || write == nullptr) return hipErrorNotSupported;
   const auto address = reinterpret_cast<CUdeviceptr>(signal);
   CUresult result = wait(stream, address, 0, CU_STREAM_WAIT_VALUE_EQ);
@@ -126,6 +140,45 @@ hipError_t StreamDevice([[maybe_unused]] hipStream_t stream, [[maybe_unused]] in
   static_cast<void>(hipGetLastError());
 #endif
   return hipSuccess;
+}
+
+hipError_t StreamIdentity(hipStream_t stream, uint64_t* identity) {
+  unsigned long long id = 0;
+  const cudaError_t error = cudaStreamGetId(stream, &id);
+  *identity = id + 1;
+  return hipCUDAErrorTohipError(error);
+}
+
+hipError_t StartsEarly(const void* kernel, bool* early) {
+  cudaFuncAttributes attributes{};
+  const cudaError_t error = cudaFuncGetAttributes(&attributes, kernel);
+  *early = attributes.ptxVersion >= 90;
+  return hipCUDAErrorTohipError(error);
+}
+
+// The runtime's own launch would pass the whole parameter.
+hipError_t StartKernel(const Launch& launch, hipStream_t stream) {
+  static const auto start = FromDriver<decltype(&cuLaunchKernelEx)>("cuLaunchKernelEx");
+  if (start == nullptr) return hipErrorNotSupported;
+  cudaFunction_t function = nullptr;
+  if (const cudaError_t error = cudaGetFuncBySymbol(&function, launch.kernel);
+      error != cudaSuccess) {
+    return hipCUDAErrorTohipError(error);
+  }
+  CUlaunchAttribute early{};
+  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  early.value.programmaticStreamSerializationAllowed = 1;
+  CUlaunchConfig config{};
+  config.gridDimX = launch.blocks;
+  config.blockDimX = launch.threads;
+  config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
+  config.hStream = stream;
+  config.attrs = &early;
+  config.numAttrs = launch.starts_early ? 1 : 0;
+  size_t bytes = launch.parameter_bytes;
+  void* parameter[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<void*>(launch.parameter),
+                       CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+  return hipCUResultTohipError(start(&config, function, nullptr, parameter));
 }
 
 #endif
@@ -257,6 +310,11 @@ class HipRuntime final : public Runtime {
     return status == hipStreamCaptureStatusNone ? 0 : id + 1;
   }
 
+  uint64_t Identify(int device, Stream stream) override {
+    const auto identify = [&](uint64_t* result) { return StreamIdentity(Native(stream), result); };
+    return Make<uint64_t>(device, "identify a stream", identify).value_or(0);
+  }
+
   absl::Status QueueCopy(int device, Stream stream, void* to, const void* from,
                          size_t bytes) override {
     return On(device, "queue a copy",
@@ -339,12 +397,13 @@ class HipRuntime final : public Runtime {
     return per_unit * units;
   }
 
+  bool MayStartEarly(int device, const void* kernel) override {
+    const auto ask = [&](bool* early) { return StartsEarly(kernel, early); };
+    return Make<bool>(device, "look up a kernel", ask).value_or(false);
+  }
+
   absl::Status Start(int device, Stream stream, const Launch& launch) override {
-    void* parameter = const_cast<void*>(launch.parameter);
-    return On(device, "launch a kernel", [&] {
-      return hipLaunchKernel(launch.kernel, dim3(launch.blocks), dim3(launch.threads), &parameter,
-                             0, Native(stream));
-    });
+    return On(device, "launch a kernel", [&] { return StartKernel(launch, Native(stream)); });
   }
 };
 

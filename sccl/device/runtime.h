@@ -44,7 +44,9 @@ struct Launch {
   int blocks;
   int threads;
   const void* parameter;
-  size_t parameter_bytes;
+  size_t parameter_bytes;  // Those that the kernel reads, which may be the struct's first only.
+  // It may start while the stream's previous kernel runs, and then waits for that one itself.
+  bool starts_early = false;
 };
 
 // Every call names its device and leaves the thread's current device as it was. Thread-safe.
@@ -85,6 +87,8 @@ class Runtime {
   // Fails with kInvalidArgument for a stream that is known to be another device's. Otherwise
   // gives a number for the capture that the stream is in, or 0.
   virtual absl::StatusOr<uint64_t> CaptureOf(int device, Stream stream) = 0;
+  // A number that no other stream of the process has or has had, or 0 if the runtime gives none.
+  virtual uint64_t Identify(int device, Stream stream) = 0;
 
   virtual absl::Status QueueCopy(int device, Stream stream, void* to, const void* from,
                                  size_t bytes) = 0;
@@ -107,6 +111,8 @@ class Runtime {
 
   // Loads `kernel` now, and returns how many blocks of `threads` threads fit the device at once.
   virtual absl::StatusOr<int> Load(int device, const void* kernel, int threads) = 0;
+  // Whether the kernel was built with, and the device has, the means to start early.
+  virtual bool MayStartEarly(int device, const void* kernel) = 0;
   virtual absl::Status Start(int device, Stream stream, const Launch& launch) = 0;
 };
 

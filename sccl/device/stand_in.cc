@@ -45,6 +45,7 @@ struct Timeline {
   std::shared_ptr<StandInQueue> queue = nullptr;
   StandInQueue::Done last = {};
   std::shared_ptr<Capture> capture = nullptr;
+  uint64_t identity = 0;
 };
 
 struct State {
@@ -55,6 +56,7 @@ struct State {
   std::array<std::vector<std::shared_ptr<StandInQueue>>, kDevices> queues;
   std::array<std::array<bool, kDevices>, kDevices> peer_access{};
   uint64_t captures = 0;
+  uint64_t streams = 0;
 };
 
 State& Own() { return PerProcess<State>(); }
@@ -85,7 +87,9 @@ Timeline* NewStream(int device) {
   if (std::ssize(queues) < QueueCount() && (queues.empty() || users(*least) > 1)) {
     least = queues.insert(queues.end(), std::make_shared<StandInQueue>());
   }
-  return &Own().timelines.emplace_back(device, *least);
+  Timeline& stream = Own().timelines.emplace_back(device, *least);
+  stream.identity = ++Own().streams;
+  return &stream;
 }
 
 // With the lock held.
@@ -249,6 +253,13 @@ class StandInRuntime final : public Runtime {
       return found.capturing() ? found.capture->id : 0;
     });
   }
+  // Only those of GPU 0, as on NVIDIA; those of the others have none, as on AMD.
+  uint64_t Identify(int device, Stream stream) override {
+    const auto identity = [](Timeline& found) -> absl::StatusOr<uint64_t> {
+      return found.identity;
+    };
+    return device == 0 ? With(device, stream, identity).value_or(0) : 0;
+  }
 
   absl::Status QueueCopy(int device, Stream stream, void* to, const void* from,
                          size_t bytes) override {
@@ -334,6 +345,7 @@ class StandInRuntime final : public Runtime {
   absl::StatusOr<int> Load(int /*device*/, const void* /*kernel*/, int /*threads*/) override {
     return kResidentBlocks;
   }
+  bool MayStartEarly(int /*device*/, const void* /*kernel*/) override { return false; }
   absl::Status Start(int device, Stream stream, const Launch& launch) override {
     if (launch.blocks < 1 || launch.blocks > kResidentBlocks) return Refuse("this grid");
     const auto* const bytes = static_cast<const std::byte*>(launch.parameter);

@@ -13,6 +13,15 @@
 #include "sccl/os/clock.h"
 
 namespace sccl::gpu {
+namespace {
+
+// Between polls of a wait that began at `start`.
+void PauseAfter(absl::Duration start) {
+  absl::SleepFor(
+      std::clamp((Uptime() - start) / 4, absl::Microseconds(100), absl::Milliseconds(20)));
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(const Board& board,
                                                        std::shared_ptr<Station> station,
@@ -105,7 +114,8 @@ absl::StatusOr<Target> Engine::Admit(device::Stream stream, Expansion engine) co
     return absl::InvalidArgumentError(
         "the stream is being captured; expected an engine other than HOST, which waits for it");
   }
-  return Target{stream, capture};
+  return Target{stream, capture,
+                capture != 0 ? 0 : station_->runtime->Identify(station_->device, stream)};
 }
 
 absl::Status Engine::Escalate(const absl::Status& status) {
@@ -116,22 +126,37 @@ absl::Status Engine::Escalate(const absl::Status& status) {
   return failure;
 }
 
+absl::Status Engine::FollowLastCall(const Target& target) {
+  const auto await = [&](const Marks& marks) {
+    return station_->runtime->Await(station_->device, target.stream, marks.last_call);
+  };
+  if (target.capture != 0) {
+    const bool same = std::exchange(last_capture_, target.capture) == target.capture;
+    return same ? await(captured_) : absl::OkStatus();
+  }
+  const uint64_t previous = std::exchange(ticketed_stream_, 0);
+  if (previous == 0) return await(eager_);
+  return previous == target.identity ? absl::OkStatus()
+                                     : launcher_->QueueErrand(Errand::Kind::kFollow, target.stream);
+}
+
 absl::Status Engine::InOrder(std::span<const Target> targets,
-                             absl::FunctionRef<absl::Status()> queue) {
+                             absl::FunctionRef<absl::Status()> queue, bool ticketed) {
   device::Runtime& runtime = *station_->runtime;
   const int device = station_->device;
-  const auto [stream, capture] = targets[0];
+  const auto [stream, capture, identity] = targets[0];
   const Marks& marks = capture != 0 ? captured_ : eager_;
   return Escalate([&] {
     for (const Target& other : targets.subspan(1)) {
       SCCL_RETURN_IF_ERROR(runtime.Record(device, marks.other_stream, other.stream));
       SCCL_RETURN_IF_ERROR(runtime.Await(device, stream, marks.other_stream));
     }
-    // Even for the handle that was given last: it may name a per-thread stream, or a new one.
-    if (capture == 0 || std::exchange(last_capture_, capture) == capture) {
-      SCCL_RETURN_IF_ERROR(runtime.Await(device, stream, marks.last_call));
-    }
+    SCCL_RETURN_IF_ERROR(FollowLastCall(targets[0]));
     absl::Status status = queue();
+    if (ticketed && status.ok()) {
+      ticketed_stream_ = identity;
+      return status;
+    }
     status.Update(runtime.Record(device, marks.last_call, stream));
     for (const Target& other : targets.subspan(1)) {
       status.Update(runtime.Await(device, other.stream, marks.last_call));
@@ -142,7 +167,9 @@ absl::Status Engine::InOrder(std::span<const Target> targets,
 
 absl::Status Engine::QueueKernels(std::span<const Work> works, std::span<const Target> targets) {
   launched_ = true;
-  return InOrder(targets, [&] { return launcher_->Launch(works, targets[0].stream); });
+  const bool ticketed = targets.size() == 1 && targets[0].identity != 0;
+  return InOrder(
+      targets, [&] { return launcher_->Launch(works, targets[0].stream, ticketed); }, ticketed);
 }
 
 absl::Status Engine::QueueCopies(std::span<const Work> works, std::span<const Target> targets) {
@@ -190,8 +217,19 @@ absl::Status Engine::Deliver(const Mirror& mirror, std::span<const Target> targe
   return CopyAndWait(mirror, /*in=*/false, targets);
 }
 
+// Asking for the event again and again is how a fault of the GPU comes to light.
+absl::Status Engine::AwaitLastCall() const {
+  for (const absl::Duration start = Uptime();; PauseAfter(start)) {
+    SCCL_RETURN_IF_ERROR(station_->runtime->SynchronizeEvent(eager_.last_call));
+    if (launcher_ == nullptr ||
+        std::atomic_ref(station_->window->ticket) == launcher_->last_ticket()) {
+      return absl::OkStatus();
+    }
+  }
+}
+
 absl::Status Engine::Flush() {
-  SCCL_RETURN_IF_ERROR(Escalate(station_->runtime->SynchronizeEvent(eager_.last_call)));
+  SCCL_RETURN_IF_ERROR(Escalate(AwaitLastCall()));
   proxy_->Close();
   watcher_.PostProgress();
   watcher_.ShareFailure();
@@ -199,10 +237,10 @@ absl::Status Engine::Flush() {
 }
 
 // On a stream of its own, since the program's may be gone, or be waiting for something else.
-absl::Status Engine::Audit(bool closes) const {
+absl::Status Engine::RunErrand(Errand::Kind kind) const {
   device::Runtime& runtime = *station_->runtime;
   SCCL_ASSIGN_OR_RETURN(const device::Stream stream, runtime.CreateStream(station_->device));
-  absl::Status status = launcher_->QueueAudit(closes, stream);
+  absl::Status status = launcher_->QueueErrand(kind, stream);
   status.Update(runtime.Synchronize(station_->device, stream));
   status.Update(runtime.DestroyStream(stream));
   return status;
@@ -216,12 +254,11 @@ absl::Status Engine::Drain(bool sends) {
     for (int rank = 0; rank < board_.position().size; ++rank) {
       if (board_.entry(rank).presence() != Presence::kPresent) gone |= Only(rank);
     }
-    SCCL_RETURN_IF_ERROR(Escalate(Audit(/*closes=*/false)));
+    SCCL_RETURN_IF_ERROR(Escalate(RunErrand(Errand::Kind::kAudit)));
     if (debtors == 0) break;
     if ((debtors & gone) != 0) return FailOnDeparture(board_, std::countr_zero(debtors & gone));
     board_.own().BeginWait(std::countr_zero(debtors), start, CallRecord());
-    absl::SleepFor(
-        std::clamp((Uptime() - start) / 4, absl::Microseconds(100), absl::Milliseconds(20)));
+    PauseAfter(start);
   }
   board_.own().EndWait();
   return board_.failure();
@@ -231,13 +268,13 @@ void Engine::Close() {
   if (std::exchange(closed_, true) || eager_.last_call == nullptr) return;
   Window& window = *station_->window;
   std::atomic_ref(window.stop).store(1);
-  station_->runtime->SynchronizeEvent(eager_.last_call).IgnoreError();
+  AwaitLastCall().IgnoreError();
   proxy_->Close();
   if (last_capture_ == 0 || !launched_) return;
   // Replays to come will look at these two alone, but one under way needs the rest.
   KeepForGraphs(station_->home);
   KeepForGraphs(station_->window);
-  const bool told = Audit(/*closes=*/true).ok();
+  const bool told = RunErrand(Errand::Kind::kClose).ok();
   const bool under_way = std::atomic_ref(window.head) != std::atomic_ref(window.tail) &&
                          std::atomic_ref(window.fault) == 0;
   if (!told || under_way || captured_copies_) launcher_->KeepInboxes();

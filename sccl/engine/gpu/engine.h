@@ -30,6 +30,7 @@ struct Target {
 
   device::Stream stream;
   uint64_t capture;
+  uint64_t identity;  // As the runtime gives it.
 };
 
 // For the thread that is using the communicator, but for the watcher and the const methods. An
@@ -86,9 +87,12 @@ class Engine {
   Engine(const Board& board, std::shared_ptr<Station> station, const Settings& settings);
 
   absl::Status Admit(std::string_view name, const void* memory) const;
-  absl::Status InOrder(std::span<const Target> targets, absl::FunctionRef<absl::Status()> queue);
+  absl::Status InOrder(std::span<const Target> targets, absl::FunctionRef<absl::Status()> queue,
+                       bool ticketed = false);
+  absl::Status FollowLastCall(const Target& target);
+  absl::Status AwaitLastCall() const;
   absl::Status CopyAndWait(const Mirror& mirror, bool in, std::span<const Target> targets);
-  absl::Status Audit(bool closes) const;
+  absl::Status RunErrand(Errand::Kind kind) const;
   absl::Status Escalate(const absl::Status& status);
 
   const Board& board_;
@@ -108,6 +112,9 @@ class Engine {
   };
   Marks eager_;
   Marks captured_;
+  // An event costs about as much as a short kernel, so an eager launch has a ticket instead. This
+  // is the identity of the last eager call's stream if it had one, and otherwise 0.
+  uint64_t ticketed_stream_ = 0;
   uint64_t last_capture_ = 0;
   bool launched_ = false;
   bool captured_copies_ = false;

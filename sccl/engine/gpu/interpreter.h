@@ -1,17 +1,25 @@
 // The kernels' bodies, written once for GPUs and for the CPU threads that stand in for them in
-// tests. links.h says what a Thread is.
+// tests. block.h says what a Thread is.
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 
+#include "sccl/engine/gpu/block.h"
+#include "sccl/engine/gpu/collective.h"
 #include "sccl/engine/gpu/links.h"
 #include "sccl/engine/gpu/program.h"
 #include "sccl/engine/gpu/reduce.h"
 #include "sccl/engine/gpu/transfers.h"
 
 namespace sccl::gpu {
+
+// A block's shared memory.
+struct Workspace {
+  HubSpace hub;
+  TransferSpace transfers;
+  Link links[kMaxRanks];
+};
 
 template <class Thread>
 class Interpreter {
@@ -21,95 +29,60 @@ class Interpreter {
         program_(program),
         space_(space),
         home_(*program.home),
-        links_(thread, program, space),
+        block_(thread, program),
+        links_(thread, program, space.links),
         leads_(thread.thread() == 0) {}
 
   SCCL_DEVICE void Run() {
+    thread_.Follow();
     calls_ = thread_.Load(&home_.calls);
-    links_.ForOwnPorts([&](int peer, bool sends) {
-      links_.PortOf(peer, sends).done = links_.CounterOf(peer, sends);
-      links_.PortOf(peer, sends).open = false;
-    });
-    if (!thread_.SyncAny(leads_ && thread_.Load(&home_.failures) != 0)) {
-      if (links_.pairwise()) {
-        Transfers<Thread>(thread_, program_, space_, links_).Run();
-      } else {
-        int task = 0;
-        while (task < program_.task_count && RunTask(task)) ++task;
-      }
+    const uint64_t failures = thread_.Load(&home_.failures);
+    links_.Restore();
+    bool ok = !thread_.SyncAny(failures != 0);
+    if (ok && block_.pairwise()) {
+      ok = Transfers<Thread>(thread_, program_, links_, space_.transfers).Run();
+      if (leads_) block_.PostProgress();
     }
-    links_.ForOwnPorts([&](int peer, bool sends) {
-      links_.CounterOf(peer, sends) = links_.PortOf(peer, sends).done;
-    });
-    if (IsLastOf(thread_.blocks(), &home_.blocks_done)) Conclude();
+    const Task* task = program_.tasks();
+    const Task* last = nullptr;
+    SCCL_ROLLED for (int index = 0; index < program_.task_count;
+                     ++index, last = task, task = task->next()) {
+      if (task->starts_call) ++calls_;
+      if (ok && !block_.pairwise()) ok = RunTask(*task, index);
+    }
+    // No sooner: the next kernel could fill the GPU, and keep out one that this one waits for.
+    thread_.Lead();
+    links_.Save();
+    Conclude(ok, last);
   }
 
  private:
-  // Where a chunk of an action comes from and goes to.
-  struct Ends {
-    SCCL_DEVICE const std::byte* Source(int rank) const {
-      return rank == self ? input : space->in[rank].data;
-    }
-    SCCL_DEVICE std::byte* Destination(int rank) const {
-      return rank == self ? output : space->out[rank].data;
-    }
-    SCCL_DEVICE uint64_t Factor(int rank) const {
-      return rank == self ? factor : links->FactorFrom(rank);
-    }
+  static constexpr uint64_t kFailedBlock = uint64_t{1} << 32;
 
-    const Workspace* space;
-    const Links<Thread>* links;
-    const std::byte* input;
-    std::byte* output;
-    uint64_t factor;
-    int self;
-  };
-
-  // Counts this block, and tells all its threads whether that makes `blocks`.
-  SCCL_DEVICE bool IsLastOf(int blocks, uint64_t* counter) const {
-    if (blocks > 1) thread_.Flush();
-    thread_.Sync();
-    return blocks == 1 ||
-           thread_.SyncAny(leads_ && thread_.Add(counter, 1) + 1 == static_cast<uint64_t>(blocks));
-  }
-
-  SCCL_DEVICE bool RunTask(int index) {
-    const Task& task = program_.tasks[index];
-    if (task.starts_call) ++calls_;
-    call_ = task.signature;
-    call_.sequence = static_cast<uint32_t>(calls_);
+  SCCL_DEVICE bool RunTask(const Task& task, int index) const {
+    Collective<Thread> collective(thread_, program_, links_, space_.hub, task, calls_);
     if (task.starts_call && thread_.block() == 0) Announce(task);
-    if (!AwaitInput(task, index)) return false;
-    factor_ = task.factor_address != nullptr ? LoadBits(task.factor_address, task.formula.size)
-                                             : task.factor;
-
-    const Action* const first = &program_.actions[task.first_action];
-    const Action* const end = first + task.action_count;
-    uint32_t laps = 0;
-    for (uint64_t chunk = thread_.block(); chunk < task.chunks;
-         chunk += program_.layout.task_blocks) {
-      for (const Action *round = first, *next = first; round != end; round = next) {
-        while (next != end && next->round == round->round) ++next;
-        if (!RunRound(task, round, next, chunk)) return false;
-      }
-      if (leads_ && ++laps % 16 == 0) thread_.Store(&links_.activity().progress, thread_.Now());
-    }
-    if (!AwaitLoans(first, end)) return false;
-    if (index + 1 < program_.task_count &&
-        IsLastOf(program_.task_blocks, &home_.blocks_past[index]) && leads_) {
+    if (!AwaitInput(task, index, collective.call()) || !collective.Run()) return false;
+    if (index + 1 == program_.task_count) return true;
+    thread_.Flush();
+    thread_.Sync();
+    const auto blocks = static_cast<uint64_t>(program_.task_blocks);
+    if (leads_ && (blocks == 1 || thread_.Add(&home_.blocks_past[index], 1) == blocks - 1)) {
       Retire(task);
     }
     return true;
   }
 
-  // Packets spare the record a fence, which would cross the bus.
+  // Packets spare the record a fence, which would cross the bus. The last threads post them, since
+  // in a short call they have no data.
   SCCL_DEVICE void Announce(const Task& task) const {
     const auto* const record = reinterpret_cast<const std::byte*>(&task);
-    for (int i = thread_.thread(); i < 2 * kRecordWords; i += thread_.threads()) {
+    const int from_end = thread_.threads() - 1 - thread_.thread();
+    SCCL_ROLLED for (int i = from_end; i < 2 * kRecordWords; i += thread_.threads()) {
       thread_.Store(&program_.window->history[calls_ % kHistory][i],
                     Stamp(Get<uint32_t>(record, i), calls_));
     }
-    if (leads_) thread_.Store(&program_.window->head, calls_);
+    if (from_end == 0) thread_.Store(&program_.window->head, calls_);
   }
 
   SCCL_DEVICE void Retire(const Task& task) const {
@@ -117,7 +90,7 @@ class Interpreter {
     if (task.ends_call) thread_.Store(&program_.window->tail, calls_);
   }
 
-  SCCL_DEVICE bool AwaitInput(const Task& task, int index) const {
+  SCCL_DEVICE bool AwaitInput(const Task& task, int index, const Signature& call) const {
     const bool joins = task.depends && program_.task_blocks > 1;
     if (!joins && task.arrivals == nullptr) return true;
     const auto ready = [&] {
@@ -127,133 +100,48 @@ class Interpreter {
     };
     // A wait for this rank's other blocks is not posted, as it would hide whom those wait for.
     const int peer = task.arrivals != nullptr ? program_.rank : kAnySource;
-    return !thread_.SyncAny(leads_ && !links_.Await(peer, call_, ready));
+    return !thread_.SyncAny(leads_ && !block_.Await(true, peer, call, ready));
   }
 
-  SCCL_DEVICE bool AwaitLoans(const Action* action, const Action* end) const {
-    uint32_t borrowers = 0;
-    for (; action != end; ++action) borrowers |= action->lends ? action->destinations : 0;
-    if (borrowers == 0) return true;
-    bool failed = false;
-    links_.ForOwnPorts([&](int peer, bool sends) {
-      if (!sends || (borrowers >> peer & 1) == 0 || failed) return;
-      failed = !links_.Await(peer, call_, [&] { return links_.Owes(peer, 0); });
-    });
-    return !thread_.SyncAny(failed);
-  }
-
-  // Elements in a chunk, or -1 if the action has no such chunk. An empty action has chunk 0.
-  SCCL_DEVICE static int CountOf(const Task& task, const Action& action, uint64_t chunk) {
-    const uint64_t begin = chunk << action.chunk_shift;
-    if (chunk != 0 && begin >= action.count) return -1;
-    const uint64_t most = task.only_signals ? 0 : uint64_t{1} << action.chunk_shift;
-    return static_cast<int>(action.count - begin < most ? action.count - begin : most);
-  }
-
-  // What round 0 sends, round 1 receives, and that is the input. Later messages carry results.
-  SCCL_DEVICE bool OpenPort(const Task& task, const Action& action, uint64_t chunk, int peer,
-                            bool sends) const {
-    const int count = CountOf(task, action, chunk);
-    if (count < 0) return true;
-    const bool raw = action.round == (sends ? 0 : 1);
-    // A signal stands for a landing. That is fenced like a slot, and like a loan it is void once
-    // its writer has failed, since the writer's later copies then go ahead unchecked.
-    const uint32_t bytes = task.only_signals
-                               ? program_.layout.slot_bytes
-                               : count * (raw ? task.formula.size : task.formula.output_size);
-    Header header{call_, factor_, nullptr};
-    if (task.only_signals) header.loan = program_.inboxes[program_.rank];
-    if (task.uneven) header.signature.count = action.count;
-    if (action.lends)
-      header.loan = action.input + (chunk << action.chunk_shift) * task.formula.size;
-    bool failed = false;
-    const auto opens = [&] {
-      return sends ? links_.TrySend(peer, bytes, header)
-                   : links_.TryReceive(peer, bytes, header.signature, failed);
-    };
-    return links_.Await(peer, call_, opens) && !failed;
-  }
-
-  SCCL_DEVICE bool RunRound(const Task& task, const Action* first, const Action* end,
-                            uint64_t chunk) const {
-    bool failed = false;
-    links_.ForOwnPorts([&](int peer, bool sends) {
-      const Action* action = first;
-      while (action != end && ((sends ? action->destinations : action->sources) >> peer & 1) == 0) {
-        ++action;
-      }
-      if (action == end || peer == program_.rank || failed) return;
-      failed = !OpenPort(task, *action, chunk, peer, sends);
-    });
-    if (thread_.SyncAny(failed)) return false;
-    return links_.Exchange(call_, [&] {
-      for (const Action* action = first; action != end; ++action) Move(task, *action, chunk);
-    });
-  }
-
-  SCCL_DEVICE void Move(const Task& task, const Action& action, uint64_t index) const {
-    const int count = CountOf(task, action, index);
-    if (count <= 0) return;
-    const Formula& formula = task.formula;
-    const uint64_t begin = index << action.chunk_shift;
-    const int self = program_.rank;
-    const auto own = [self](Ranks ranks) { return (ranks >> self & 1) != 0; };
-    Chunk<Ends> chunk{
-        {&space_, &links_, action.input + (own(action.sources) ? begin * formula.size : 0),
-         action.output + (own(action.destinations) ? begin * formula.output_size : 0), factor_,
-         self},
-        0,
-        action.reduces ? static_cast<int>(program_.layout.ranks) : 1,
-        action.destinations,
-        static_cast<uint32_t>(count),
-        static_cast<uint32_t>(thread_.thread()),
-        static_cast<uint32_t>(thread_.threads())};
-    if (action.reduces) return Reduce(chunk, formula);
-    while ((action.sources >> chunk.first_source & 1) == 0) ++chunk.first_source;
-    // Neither a borrower nor a buffer that is its own source needs a copy.
-    const std::byte* const source = chunk.ends.Source(chunk.first_source);
-    for (int rank = 0; action.destinations >> rank != 0; ++rank) {
-      const std::byte* const to = chunk.ends.Destination(rank);
-      if (to == nullptr || to == source) chunk.destinations &= ~(1U << rank);
+  // The block that ends last does the rest, and one thread of it unless a block has failed.
+  SCCL_DEVICE void Conclude(bool ok, const Task* last_task) const {
+    const auto blocks = static_cast<uint64_t>(thread_.blocks());
+    if (blocks > 1 || program_.ticket != 0) thread_.Flush();
+    thread_.Sync();
+    // Adding this block's part to `before` is what GCC 12 miscompiles.
+    const uint64_t before =
+        leads_ && blocks > 1 ? thread_.Add(&home_.blocks_done, ok ? 1 : 1 + kFailedBlock) : 0;
+    const bool failed = !ok || before >= kFailedBlock;
+    const bool concludes = leads_ && before % kFailedBlock == blocks - 1;
+    if (thread_.SyncAny(concludes && failed)) SpoilOutputs();
+    if (!concludes) return;
+    if (blocks > 1) thread_.Store(&home_.blocks_done, 0);
+    if (!failed && last_task != nullptr) {
+      SCCL_ROLLED for (int i = 0; i + 1 < program_.task_count; ++i)
+          thread_.Store(&home_.blocks_past[i], 0);
+      thread_.Store(&home_.calls, calls_);
+      Retire(*last_task);
     }
-    if (chunk.destinations == 0) return;
-    Copy(chunk, count * (action.round == 0 ? formula.size : formula.output_size));
-  }
-
-  // For the block that ends last.
-  SCCL_DEVICE void Conclude() {
-    const bool failed = thread_.SyncAny(leads_ && thread_.Load(&home_.failures) != 0);
-    if (failed) SpoilOutputs();
-    if (!leads_) return;
-    thread_.Store(&home_.blocks_done, 0);
-    if (program_.transfer_count != 0) {
-      thread_.Store(&program_.window->activities[1].progress, thread_.Now());
-    }
-    if (failed || program_.task_count == 0) return;
-    if (links_.pairwise()) {
-      for (int i = 0; i < program_.task_count; ++i) calls_ += program_.tasks[i].starts_call ? 1 : 0;
-    }
-    for (int i = 0; i + 1 < program_.task_count; ++i) thread_.Store(&home_.blocks_past[i], 0);
-    thread_.Store(&home_.calls, calls_);
-    Retire(program_.tasks[program_.task_count - 1]);
+    if (program_.ticket != 0) thread_.ReleaseLocally(&program_.window->ticket, program_.ticket);
   }
 
   SCCL_DEVICE void SpoilOutputs() const {
-    for (int i = 0; i < program_.task_count; ++i) {
-      const Task& task = program_.tasks[i];
-      for (int j = 0; j < task.action_count; ++j) {
-        const Action& action = program_.actions[task.first_action + j];
-        if (action.output == nullptr) continue;
-        Spoil(action.output, action.count, task.formula.output_type, task.formula.output_size,
-              thread_.thread(), thread_.threads());
-      }
+    const auto spoil = [&](std::byte* output, uint64_t count, DataType type, uint32_t size) {
+      if (output != nullptr) Spoil(block_.whole(), output, count, type, size);
+      thread_.Flush();
       thread_.Sync();  // Outputs may overlap.
+    };
+    const Task* task = program_.tasks();
+    SCCL_ROLLED for (int i = 0; i < program_.task_count; ++i, task = task->next()) {
+      SCCL_ROLLED for (int j = 0; j <= task->receive_count; ++j) {
+        const Range* range = &task->hub;
+        if (j < task->receive_count) range = &task->receives()[j];
+        spoil(range->output, range->count, task->formula.output_type, task->formula.output_size);
+      }
     }
-    for (int i = 0; i < program_.transfer_count; ++i) {
-      const Transfer& transfer = program_.transfers[i];
-      if (transfer.sends) continue;
-      Spoil(transfer.data, transfer.count, transfer.type, transfer.size, thread_.thread(),
-            thread_.threads());
+    SCCL_ROLLED for (int i = 0; i < program_.transfer_count; ++i) {
+      const Transfer& transfer = program_.transfers()[i];
+      if (!transfer.sends) spoil(transfer.data, transfer.count, transfer.type, transfer.size);
     }
   }
 
@@ -261,31 +149,36 @@ class Interpreter {
   const Program& program_;
   Workspace& space_;
   Home& home_;
+  Block<Thread> block_;
   Links<Thread> links_;
   bool leads_;
   uint64_t calls_ = 0;  // Started, the present one included.
-  Signature call_;
-  uint64_t factor_ = 0;
 };
 
 template <class Thread>
-SCCL_DEVICE void RunAudit(const Thread& thread, const Audit& audit) {
-  if (audit.closes) {
-    thread.Add(&audit.home->failures, 1);
-    return;
-  }
-  const Layout& layout = audit.layout;
+SCCL_DEVICE void PostDebtors(const Thread& thread, const Errand& errand) {
+  const Layout& layout = errand.layout;
   uint64_t debtors[2] = {};
-  for (uint32_t lane = 0; lane < layout.lanes(); ++lane) {
-    for (uint32_t peer = 0; peer < layout.ranks; ++peer) {
-      const auto* mailbox = reinterpret_cast<Mailbox*>(audit.inbox + layout.MailboxAt(peer, lane));
+  SCCL_ROLLED for (uint32_t lane = 0; lane < layout.lanes(); ++lane) {
+    SCCL_ROLLED for (uint32_t peer = 0; peer < layout.ranks; ++peer) {
+      const auto* mailbox = reinterpret_cast<Mailbox*>(errand.inbox + layout.MailboxAt(peer, lane));
       if (static_cast<uint32_t>(thread.Acquire(&mailbox->consumed)) !=
-          audit.home->sent[lane][peer]) {
+          errand.home->messages[lane][peer].sent) {
         debtors[lane < layout.task_lanes ? 0 : 1] |= 1U << peer;
       }
     }
   }
-  for (int i = 0; i < 2; ++i) thread.Store(&audit.window->activities[i].debtors, debtors[i]);
+  SCCL_ROLLED for (int i = 0; i < 2; ++i)
+      thread.Store(&errand.window->activities[i].debtors, debtors[i]);
+}
+
+template <class Thread>
+SCCL_DEVICE void RunErrand(const Thread& thread, const Errand& errand) {
+  if (errand.kind == Errand::Kind::kAudit) PostDebtors(thread, errand);
+  if (errand.kind == Errand::Kind::kClose) thread.Add(&errand.home->failures, 1);
+  if (errand.kind == Errand::Kind::kFollow) {
+    while (thread.Acquire(&errand.window->ticket) < errand.ticket) thread.Relax();
+  }
 }
 
 template <class Thread>

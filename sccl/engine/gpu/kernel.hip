@@ -11,17 +11,19 @@ namespace sccl::gpu {
 namespace {
 
 struct GpuThread {
-  // Looking at the window crosses the bus.
   static constexpr uint32_t kPollsPerCheck = 1024;
 
   __device__ int block() const { return static_cast<int>(blockIdx.x); }
   __device__ int blocks() const { return static_cast<int>(gridDim.x); }
   __device__ int thread() const { return static_cast<int>(threadIdx.x); }
   __device__ int threads() const { return static_cast<int>(blockDim.x); }
+  __device__ int log_threads() const { return static_cast<int>(__ffs(blockDim.x)) - 1; }
 
   __device__ static void Sync() { __syncthreads(); }
 
 #ifdef __HIP_PLATFORM_AMD__
+  static constexpr bool kMovesPairs = false;
+
   // AMD's vote promises no order of memory, so it gets the fences that __syncthreads has.
   __device__ static bool SyncAny(bool value) {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
@@ -44,12 +46,17 @@ struct GpuThread {
   __device__ static void Release(uint64_t* word, uint64_t value) {
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
   }
+  __device__ static void ReleaseLocally(uint64_t* word, uint64_t value) { Release(word, value); }
   __device__ static uint64_t Add(uint64_t* word, uint64_t value) {
     return __atomic_fetch_add(word, value, __ATOMIC_ACQ_REL);
   }
+  __device__ static void Follow() {}
+  __device__ static void Lead() {}
   __device__ static void Relax() { __builtin_amdgcn_s_sleep(1); }
   __device__ static uint64_t Now() { return wall_clock64(); }
 #else
+  static constexpr bool kMovesPairs = true;
+
   __device__ static bool SyncAny(bool value) { return __syncthreads_or(value) != 0; }
   // In PTX's model a release is cumulative over what a barrier ordered before it.
   __device__ static void Flush() {}
@@ -61,6 +68,21 @@ struct GpuThread {
   __device__ static void Store(uint64_t* word, uint64_t value) {
     asm volatile("st.relaxed.sys.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
   }
+  // Each of the two words is whole.
+  __device__ static PacketPair LoadPair(const uint64_t* words) {
+    PacketPair pair;
+    asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(pair.at[0]), "=l"(pair.at[1])
+                 : "l"(words)
+                 : "memory");
+    return pair;
+  }
+  __device__ static void StorePair(uint64_t* words, uint64_t first, uint64_t second) {
+    asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};"
+                 :
+                 : "l"(words), "l"(first), "l"(second)
+                 : "memory");
+  }
   __device__ static uint64_t Acquire(const uint64_t* word) {
     uint64_t value;
     asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
@@ -69,14 +91,25 @@ struct GpuThread {
   __device__ static void Release(uint64_t* word, uint64_t value) {
     asm volatile("st.release.sys.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
   }
+  __device__ static void ReleaseLocally(uint64_t* word, uint64_t value) {
+    asm volatile("fence.acq_rel.gpu;" : : : "memory");
+    Store(word, value);
+  }
   __device__ static uint64_t Add(uint64_t* word, uint64_t value) {
     uint64_t old;
-    asm volatile("atom.acq_rel.sys.add.u64 %0, [%1], %2;"
+    asm volatile("atom.acq_rel.gpu.add.u64 %0, [%1], %2;"
                  : "=l"(old)
                  : "l"(word), "l"(value)
                  : "memory");
     return old;
   }
+#if __CUDA_ARCH__ >= 900
+  __device__ static void Follow() { asm volatile("griddepcontrol.wait;" : : : "memory"); }
+  __device__ static void Lead() { asm volatile("griddepcontrol.launch_dependents;"); }
+#else
+  __device__ static void Follow() {}
+  __device__ static void Lead() {}
+#endif
   __device__ static void Relax() {}
   __device__ static uint64_t Now() {
     uint64_t nanoseconds;
@@ -84,6 +117,9 @@ struct GpuThread {
     return nanoseconds;
   }
 #endif
+
+  // Neither vendor's GPUs speculate, so a load whose value has been used is over.
+  __device__ static void ReleaseReads(uint64_t* word, uint64_t value) { Store(word, value); }
 };
 
 // Without this, nvcc gives every thread its own copy of a parameter whose address is taken.
@@ -109,12 +145,12 @@ __global__ void __launch_bounds__(kThreadsPerBlock)
 
 __global__ void RunGate(const Gate gate) { PassGate(GpuThread(), gate); }
 
-__global__ void RunAuditor(const Audit audit) { RunAudit(GpuThread(), audit); }
+__global__ void RunErrands(const Errand errand) { RunErrand(GpuThread(), errand); }
 
 [[gnu::constructor]] void Install() {
   installed_kernels = {reinterpret_cast<const void*>(&RunProgram),
                        reinterpret_cast<const void*>(&RunGate),
-                       reinterpret_cast<const void*>(&RunAuditor)};
+                       reinterpret_cast<const void*>(&RunErrands)};
 }
 
 }  // namespace

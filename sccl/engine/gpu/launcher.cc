@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <new>
 #include <string>
 #include <utility>
 
@@ -17,6 +18,10 @@ namespace {
 
 // A shorter input is copied in less time than its loan takes to come back.
 constexpr size_t kLeastLentBytes = 64 << 10;
+
+// A launch whose ranges are this short has so few threads. Idle ones would hold up the rest.
+constexpr size_t kShortBytes = 1 << 10;
+constexpr int kShortThreads = 128;
 
 static_assert(sizeof(CallRecord) == kRecordWords * sizeof(uint64_t));
 
@@ -87,32 +92,8 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Connect(const Station& own, 
   return launcher;
 }
 
-Action Launcher::Bind(const Work& work, const Step& step) const {
-  const int self = program_.rank;
-  const Layout& layout = program_.layout;
-  const Call& call = *work.call;
-  const size_t size = SizeOf(call.signature.type);
-  const size_t output_size = SizeOf(call.signature.output_type);
-  Action action{};
-  action.count = step.count;
-  action.round = static_cast<uint8_t>(step.round);
-  action.reduces = step.reduces();
-  for (const Endpoint& source : work.schedule->Sources(step)) {
-    const bool own = source.place != Endpoint::Place::kPeer;
-    action.sources |= Only(own ? self : source.peer);
-    if (own && step.count != 0) action.input = call.input + source.offset * size;
-  }
-  for (const Endpoint& destination : work.schedule->Destinations(step)) {
-    const bool own = destination.place != Endpoint::Place::kPeer;
-    action.destinations |= Only(own ? self : destination.peer);
-    if (own && step.count != 0) action.output = call.output + destination.offset * output_size;
-  }
-  // As many blocks as there is work for. Both ends of a message come to the same size.
-  const uint64_t share = (step.count * output_size + layout.task_blocks - 1) / layout.task_blocks;
-  const uint64_t chunk_bytes =
-      std::clamp<uint64_t>(std::bit_ceil(share), layout.packet_bytes, layout.slot_bytes);
-  action.chunk_shift = static_cast<uint8_t>(std::countr_zero(chunk_bytes / output_size));
-  return action;
+Route Launcher::RouteOf(const Work& work, Ranks borrowers) const {
+  return Route::Of(*work.call, *work.schedule, program_.layout, program_.rank, borrowers);
 }
 
 Ranks Launcher::Borrowers(const Work& work) const {
@@ -134,48 +115,61 @@ Ranks Launcher::Borrowers(const Work& work) const {
   return borrowers;
 }
 
-Task& Launcher::AddTask(const Work& work) {
+size_t Launcher::used_bytes() const {
+  return program_.task_bytes + program_.transfer_count * sizeof(Transfer);
+}
+
+Task& Launcher::AddTask(const Work& work, const Route& route) {
   const Call& call = *work.call;
   const TypeInfo& from = InfoOf(call.signature.type);
   const TypeInfo& to = InfoOf(call.signature.output_type);
-  Task& task = program_.tasks[program_.task_count++] = {};
+  Task& task = *new (program_.entries + program_.task_bytes) Task{};
+  ++program_.task_count;
+  program_.task_bytes += sizeof(Task);
   const CallRecord record = CallRecord::Of(call);
   std::memcpy(static_cast<void*>(&task), &record, sizeof(record));
-  task.chunks = 1;
+  task.chunks = route.chunks;
   task.factor = call.factor;
   task.factor_address = call.factor_address;
   task.arrivals = work.arrivals.counter;
   task.arrivals_needed = work.arrivals.needed;
   task.formula = {from.type, to.type, call.signature.op, from.size, to.size, from.kind, to.kind};
-  task.first_action = static_cast<uint8_t>(program_.action_count);
-  task.action_count = static_cast<uint8_t>(work.schedule->steps().size());
+  task.send_count = static_cast<uint8_t>(route.sends.size());
+  task.receive_count = static_cast<uint8_t>(route.receives.size());
+  task.lends = std::ranges::any_of(route.sends, &Leg::lends);
   task.uneven = call.info().uneven;
   task.starts_call = task.ends_call = true;
-
-  const Ranks borrowers = Borrowers(work);
-  for (const Step& step : work.schedule->steps()) {
-    Action& action = program_.actions[program_.action_count++] = Bind(work, step);
-    action.lends = step.round == 0 && step.count != 0 && (action.destinations & ~borrowers) == 0;
-    const uint64_t chunk = uint64_t{1} << action.chunk_shift;
-    task.chunks = std::max(task.chunks, (action.count + chunk - 1) / chunk);
+  task.hub = route.hub;
+  for (const auto* legs : {&route.sends, &route.receives}) {
+    for (const Leg& leg : *legs) {
+      new (program_.entries + program_.task_bytes) Leg(leg);
+      program_.task_bytes += sizeof(Leg);
+    }
   }
+  most_chunks_ = std::max(most_chunks_, route.chunks);
+  most_bytes_ = std::max(most_bytes_, route.longest * to.size);
   return task;
 }
 
-absl::Status Launcher::Launch(std::span<const Work> works, device::Stream stream) {
+absl::Status Launcher::Launch(std::span<const Work> works, device::Stream stream, bool ticketed) {
+  ticketed_ = ticketed;
+  const auto transfers = std::ranges::count(works, nullptr, &Work::schedule);
+  const size_t room =
+      Program::kEntryBytes - std::min<size_t>(transfers, Program::kMaxTransfers) * sizeof(Transfer);
   std::array<const Work*, Program::kMaxTasks> batch{};
   for (const Work& work : works) {
     if (work.schedule == nullptr) continue;
-    if (!batches_ || program_.task_count == Program::kMaxTasks ||
-        program_.action_count + work.schedule->steps().size() > Program::kMaxActions) {
+    const Route route = RouteOf(work, Borrowers(work));
+    const size_t bytes = sizeof(Task) + (route.sends.size() + route.receives.size()) * sizeof(Leg);
+    if (!batches_ || program_.task_count == Program::kMaxTasks || used_bytes() + bytes > room) {
       SCCL_RETURN_IF_ERROR(Flush(stream));
     }
     const auto earlier = std::span(batch).first(program_.task_count);
     batch[earlier.size()] = &work;
-    AddTask(work).depends =
+    AddTask(work, route).depends =
         std::ranges::any_of(earlier, [&](const Work* other) { return Conflict(*other, work); });
   }
-  SCCL_RETURN_IF_ERROR(AddTransfers(works, stream));
+  if (transfers != 0) SCCL_RETURN_IF_ERROR(AddTransfers(works, stream));
   return Flush(stream);
 }
 
@@ -202,37 +196,40 @@ absl::Status Launcher::AddTransfers(std::span<const Work> works, device::Stream 
     if (program_.transfer_count + (end - turn) > Program::kMaxTransfers) {
       SCCL_RETURN_IF_ERROR(Flush(stream));
     }
-    for (; turn != end; ++turn) program_.transfers[program_.transfer_count++] = turn->second;
+    for (; turn != end; ++turn) {
+      const Transfer& transfer = *new (program_.entries + used_bytes()) Transfer(turn->second);
+      ++program_.transfer_count;
+      const uint64_t bytes = transfer.count * transfer.size;
+      most_bytes_ = std::max(most_bytes_, bytes);
+      most_slots_ = std::max(most_slots_, bytes / program_.layout.slot_bytes + 1);
+    }
   }
   return absl::OkStatus();
 }
 
 absl::Status Launcher::Flush(device::Stream stream) {
   const Layout& layout = program_.layout;
-  uint64_t task_blocks = 0;
-  uint64_t transfer_blocks = 0;
-  for (const Task& task : std::span(program_.tasks, program_.task_count)) {
-    task_blocks = std::max(task_blocks, task.chunks);
-  }
-  for (const Transfer& transfer : std::span(program_.transfers, program_.transfer_count)) {
-    transfer_blocks =
-        std::max(transfer_blocks, transfer.count * transfer.size / layout.slot_bytes + 1);
-  }
-  program_.task_blocks = static_cast<int>(std::min<uint64_t>(task_blocks, layout.task_blocks));
+  program_.task_blocks = static_cast<int>(std::min<uint64_t>(most_chunks_, layout.task_blocks));
   const int blocks = program_.task_blocks +
-                     static_cast<int>(std::min<uint64_t>(transfer_blocks, layout.transfer_blocks));
+                     static_cast<int>(std::min<uint64_t>(most_slots_, layout.transfer_blocks));
   if (blocks == 0) return absl::OkStatus();
-  absl::Status status = own_.runtime->Start(
-      own_.device, stream,
-      {installed_kernels.program, blocks, kThreadsPerBlock, &program_, sizeof(program_)});
-  program_.task_count = program_.action_count = program_.transfer_count = 0;
+  program_.ticket = ticketed_ ? last_ticket_ + 1 : 0;
+  absl::Status status =
+      own_.runtime->Start(own_.device, stream,
+                          {installed_kernels.program, blocks,
+                           most_bytes_ <= kShortBytes ? kShortThreads : kThreadsPerBlock, &program_,
+                           offsetof(Program, entries) + used_bytes(), own_.starts_early});
+  if (status.ok() && ticketed_) ++last_ticket_;
+  program_.task_count = program_.task_bytes = program_.transfer_count = 0;
+  most_chunks_ = most_bytes_ = most_slots_ = 0;
   return status;
 }
 
-absl::Status Launcher::QueueAudit(bool closes, device::Stream stream) const {
-  const Audit audit{program_.layout, program_.home, program_.window, own_.inbox.get(), closes};
+absl::Status Launcher::QueueErrand(Errand::Kind kind, device::Stream stream) const {
+  const Errand errand{
+      kind, program_.layout, program_.home, program_.window, own_.inbox.get(), last_ticket_};
   return own_.runtime->Start(own_.device, stream,
-                             {installed_kernels.audit, 1, 1, &audit, sizeof(audit)});
+                             {installed_kernels.errand, 1, 1, &errand, sizeof(errand)});
 }
 
 void Launcher::KeepInboxes() const { std::ranges::for_each(inboxes_, KeepForGraphs); }

@@ -13,6 +13,7 @@
 #include "sccl/config/settings.h"
 #include "sccl/core/call.h"
 #include "sccl/engine/gpu/program.h"
+#include "sccl/engine/gpu/route.h"
 #include "sccl/engine/gpu/seating.h"
 #include "sccl/engine/gpu/station.h"
 
@@ -43,13 +44,15 @@ class Launcher {
                                                            int most_blocks,
                                                            const Settings& settings);
 
-  // As few launches as the work fits in. Sends and receives go with the last collectives.
-  absl::Status Launch(std::span<const Work> works, device::Stream stream);
+  // As few launches as the work fits in. Sends and receives go with the last collectives. If
+  // `ticketed`, each takes the next ticket, which it posts in the window when it is over.
+  absl::Status Launch(std::span<const Work> works, device::Stream stream, bool ticketed);
+  uint64_t last_ticket() const { return last_ticket_; }
 
   // Has copy engines move the data of a collective that does not reduce, between signals.
   absl::Status Copy(const Work& work, device::Stream stream);
 
-  absl::Status QueueAudit(bool closes, device::Stream stream) const;
+  absl::Status QueueErrand(Errand::Kind kind, device::Stream stream) const;
 
   // For a graph with copies, which unlike kernels cannot be told that the communicator is gone.
   void KeepInboxes() const;
@@ -57,21 +60,31 @@ class Launcher {
  private:
   Launcher(const Station& own, int rank, const Settings& settings);
 
-  Action Bind(const Work& work, const Step& step) const;
-  Task& AddTask(const Work& work);
-  void AddSignals(const Work& work, Ranks partners, bool first, bool last);
+  Route RouteOf(const Work& work, Ranks borrowers) const;
   Ranks Borrowers(const Work& work) const;
+  size_t used_bytes() const;
+  Task& AddTask(const Work& work, const Route& route);
   absl::Status AddTransfers(std::span<const Work> works, device::Stream stream);
-  absl::Status CopyPiece(const Action& action, uint64_t offset, uint64_t bytes,
-                         device::Stream stream) const;
   absl::Status Flush(device::Stream stream);
+
+  absl::Status Signal(const Work& work, Route route, Ranks partners, bool first, bool last,
+                      device::Stream stream);
+  absl::Status CopyPiece(const Range& range, int source, Ranks destinations, uint64_t offset,
+                         size_t size, device::Stream stream) const;
 
   const Station& own_;
   ProtocolChoice protocol_;
   bool batches_;
   std::vector<std::shared_ptr<std::byte>> inboxes_;
   std::vector<int> devices_;  // By rank; -1 for those of other processes.
-  Program program_{};         // The next launch.
+  bool ticketed_ = false;
+  uint64_t last_ticket_ = 0;
+
+  // The next launch.
+  Program program_{};
+  uint64_t most_chunks_ = 0;  // Of a task,
+  uint64_t most_bytes_ = 0;   // of any of its ranges,
+  uint64_t most_slots_ = 0;   // and of a transfer.
 };
 
 }  // namespace sccl::gpu

@@ -7,16 +7,15 @@
 #include "sccl/core/arithmetic.h"
 #include "sccl/core/signature.h"
 
-// Left alone, clang keeps some calls, and with them the interpreter's state in scratch memory.
-#if defined(__HIP__)
-#define SCCL_DEVICE __attribute__((device, always_inline))
+// Left alone, both compilers keep some calls, and with them the interpreter's state in memory.
+#if defined(__HIP__) || defined(__CUDACC__)
+#define SCCL_DEVICE __attribute__((device, always_inline)) inline
 #define SCCL_UNROLL _Pragma("unroll")
-#elif defined(__CUDACC__)
-#define SCCL_DEVICE __attribute__((device))
-#define SCCL_UNROLL _Pragma("unroll")
+#define SCCL_ROLLED _Pragma("unroll 1")
 #else
-#define SCCL_DEVICE
+#define SCCL_DEVICE inline
 #define SCCL_UNROLL
+#define SCCL_ROLLED
 #endif
 
 namespace sccl::gpu {
@@ -27,8 +26,8 @@ inline constexpr int kMaxLanes = 320;
 inline constexpr int kMaxCountedTasks = 8;
 // Messages in flight per lane and peer. Two rounds can share a link.
 inline constexpr int kSlots = 2;
-// What a block can hold of its peers' packets at once, unpacked.
-inline constexpr uint32_t kPacketSpace = 16 << 10;
+// What a block can hold of all ranks' packets at once, unpacked.
+inline constexpr uint32_t kPacketSpace = 32 << 10;
 inline constexpr int kHistory = 256;
 inline constexpr int kRecordWords = 8;
 
@@ -94,10 +93,12 @@ struct Layout {
 struct Home {
   uint64_t failures;  // Once it is not 0, kernels touch no inbox.
   uint64_t calls;
-  uint64_t blocks_done;
+  uint64_t blocks_done;  // With those that failed also counted in the upper half.
   uint64_t blocks_past[kMaxCountedTasks];
-  uint32_t sent[kMaxLanes][kMaxRanks];
-  uint32_t received[kMaxLanes][kMaxRanks];
+  struct alignas(8) Messages {
+    uint32_t sent;
+    uint32_t received;
+  } messages[kMaxLanes][kMaxRanks];
 };
 
 enum class KernelFault : uint64_t { kNone, kMismatch, kTimeout, kPeerFailed, kStopped };
@@ -107,6 +108,7 @@ struct Window {
   uint64_t stop;  // The only word that the host writes.
   uint64_t head;
   uint64_t tail;
+  uint64_t ticket;  // Of the last launch that had one and is over.
   Packet history[kHistory][2 * kRecordWords];
 
   // For collectives, then for sends and receives.

@@ -110,7 +110,7 @@ Call Mirror::Reflect(Call call, std::byte* base) const {
 void Mirror::Spoil(const Call& reflected) const {
   const TypeInfo& type = InfoOf(reflected.signature.output_type);
   ForEachRun(reflected, position_, /*input=*/false, [&](const std::byte* data, size_t count) {
-    gpu::Spoil(const_cast<std::byte*>(data), count, type.type, type.size, 0, 1);
+    gpu::Spoil({0, 1}, const_cast<std::byte*>(data), count, type.type, type.size);
   });
 }
 

@@ -17,18 +17,26 @@ static_assert(kMaxRanks <= 8 * sizeof(Ranks));
 
 constexpr Ranks Only(int rank) { return static_cast<Ranks>(1U << rank); }
 
-// Reduces its sources in rank order, or copies the only one. This rank's own bit stands for its
-// input among the sources, and for its output among the destinations.
-struct Action {
+// Elements that blocks share out in chunks. Block b takes chunks b, b + blocks, and so on.
+struct Range {
   uint64_t count;
-  const std::byte* input;
-  std::byte* output;
-  Ranks sources;
-  Ranks destinations;
-  uint8_t chunk_shift;  // A chunk has 2^this elements. Block b takes chunks b, b + blocks, ...
-  uint8_t round;
+  const std::byte* input;  // This rank's, if it is a source.
+  std::byte* output;       // Likewise, if it is a destination.
+};
+
+// A send, a receive or, if the peer is this rank, a local copy.
+struct Leg : Range {
+  uint8_t chunk_shift;  // A chunk has 2^this elements.
+  uint8_t peer;
+  bool lends;  // The peer may read the input where it is.
+};
+
+// Reduces its sources in rank order, or copies the only one, for its destinations.
+struct Hub : Range {
+  uint8_t chunk_shift;
   bool reduces;
-  bool lends;  // Its peers may read the input where it is.
+  Ranks sources;  // None, in a collective that has no hub.
+  Ranks destinations;
 };
 
 // How elements are reduced.
@@ -42,25 +50,33 @@ struct Formula {
   TypeKind output_kind;
 };
 
-// A collective. In each of its rounds, a peer is the source of one action at most, and likewise the
-// destination.
+// A collective. Every direct schedule has three phases, of which any may be empty: legs that send
+// input, a hub, and legs that fill the output. The legs follow the task in memory.
 struct Task {
+  SCCL_HOST_DEVICE const Leg* sends() const { return reinterpret_cast<const Leg*>(this + 1); }
+  SCCL_HOST_DEVICE const Leg* receives() const { return sends() + send_count; }
+  SCCL_HOST_DEVICE const Task* next() const {
+    return reinterpret_cast<const Task*>(receives() + receive_count);
+  }
+
   Signature signature;
   uint64_t labels[kRecordWords - 3];  // The rest of its record.
-  uint64_t chunks;                    // Of its longest action.
+  uint64_t chunks;                    // Of its longest range.
   uint64_t factor;
   const std::byte* factor_address;
   uint64_t* arrivals;  // If not null, the task starts once this has reached `arrivals_needed`.
   uint32_t arrivals_needed;
   Formula formula;
-  uint8_t first_action;
-  uint8_t action_count;
-  bool uneven;   // Messages are signed with their action's count.
+  uint8_t send_count;
+  uint8_t receive_count;
+  bool lends;    // In some leg.
+  bool uneven;   // Messages are signed with their range's count.
   bool depends;  // It shares memory with an earlier task, so all blocks must be past those.
   // For a call that takes several tasks, between which copy engines move the data.
   bool only_signals;
   bool starts_call;
   bool ends_call;
+  Hub hub;
 };
 
 // A send or a receive.
@@ -74,29 +90,36 @@ struct Transfer {
   bool sends;
 };
 
+// Only the entries in use are passed, since a launch takes longer for every byte.
 struct Program {
-  static constexpr int kMaxTasks = 8;
-  static constexpr int kMaxActions = 40;
+  static constexpr int kMaxTasks = kMaxCountedTasks;
   static constexpr int kMaxTransfers = 56;
+  static constexpr size_t kEntryBytes = 3584;
+
+  SCCL_HOST_DEVICE const Task* tasks() const { return reinterpret_cast<const Task*>(entries); }
+  SCCL_HOST_DEVICE const Transfer* transfers() const {
+    return reinterpret_cast<const Transfer*>(entries + task_bytes);
+  }
 
   Layout layout;
+  int32_t rank;
   Home* home;
   Window* window;
-  std::byte* inboxes[kMaxRanks];
-  uint64_t patience;  // The longest wait, in ticks of the GPU's clock.
-  int32_t rank;
+  uint64_t patience;    // The longest wait, in ticks of the GPU's clock.
+  uint64_t ticket;      // Unless it is 0, posted in the window at the end.
   int32_t task_blocks;  // The grid's first blocks run the tasks, and the others the transfers.
   int32_t task_count;
-  int32_t action_count;
+  int32_t task_bytes;
   int32_t transfer_count;
-  Task tasks[kMaxTasks];
-  Action actions[kMaxActions];
-  Transfer transfers[kMaxTransfers];
+  std::byte* inboxes[kMaxRanks];
+  alignas(8) std::byte entries[kEntryBytes];  // Tasks, then transfers.
 };
 
 // Both vendors limit a kernel's parameters to 4 KiB, and AMD adds 256 bytes of its own.
 static_assert(sizeof(Program) <= 4096 - 256);
-static_assert(Program::kMaxActions >= 2 * kMaxRanks && Program::kMaxTasks <= kMaxCountedTasks);
+static_assert(sizeof(Task) + sizeof(Leg) * 3 * kMaxRanks +
+                  sizeof(Transfer) * Program::kMaxTransfers <=
+              Program::kEntryBytes);
 
 // The parameter of a one-thread kernel that waits for `*word` to be 0, and then stores `value` in
 // it. Once `*closed` is set, it does neither.
@@ -106,21 +129,26 @@ struct Gate {
   uint64_t value;
 };
 
-// The parameter of a one-thread kernel that posts the debtors in the window, or else makes all
-// later kernels of this rank end at once.
-struct Audit {
+// The parameter of a one-thread kernel that does one of these.
+struct Errand {
+  enum class Kind {
+    kAudit,   // Posts the debtors in the window.
+    kClose,   // Makes all later kernels of this rank end at once.
+    kFollow,  // Waits for the launch that has `ticket`.
+  };
+  Kind kind;
   Layout layout;
   Home* home;
   Window* window;
   std::byte* inbox;
-  bool closes;
+  uint64_t ticket;
 };
 
 // As device::Launch wants them. Set before main by the one backend that is linked in.
 struct Kernels {
   const void* program = nullptr;
   const void* gate = nullptr;
-  const void* audit = nullptr;
+  const void* errand = nullptr;
 };
 inline Kernels installed_kernels;
 

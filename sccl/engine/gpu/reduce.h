@@ -7,17 +7,17 @@
 #include <type_traits>
 
 #include "sccl/core/arithmetic.h"
-#include "sccl/engine/gpu/move.h"
+#include "sccl/engine/gpu/reduce_vectors.h"
 
 namespace sccl::gpu {
 
-SCCL_DEVICE inline int64_t IntegerOf(const Formula& formula, uint64_t bits) {
+SCCL_DEVICE int64_t IntegerOf(const Formula& formula, uint64_t bits) {
   if (formula.kind == TypeKind::kBool) return bits != 0 ? 1 : 0;
   const int unused = formula.kind == TypeKind::kSigned ? 64 - 8 * formula.size : 0;
   return static_cast<int64_t>(bits << unused) >> unused;
 }
 
-SCCL_DEVICE inline float FloatOf(const Formula& formula, uint64_t bits) {
+SCCL_DEVICE float FloatOf(const Formula& formula, uint64_t bits) {
   return VisitType(formula.type, [&](auto element) {
     if constexpr (std::is_same_v<Accumulator<decltype(element)>, float>) {
       return WidenBits<decltype(element)>(bits);
@@ -28,7 +28,7 @@ SCCL_DEVICE inline float FloatOf(const Formula& formula, uint64_t bits) {
 }
 
 // `value` in a float type, with the canonical NaN.
-SCCL_DEVICE inline uint64_t NarrowBits(DataType type, float value) {
+SCCL_DEVICE uint64_t NarrowBits(DataType type, float value) {
   return VisitType(type, [value](auto element) -> uint64_t {
     using T = decltype(element);
     if constexpr (std::is_floating_point_v<Accumulator<T>>) {
@@ -45,7 +45,7 @@ SCCL_DEVICE uint64_t AverageOf(bool is_signed, int ranks, Load load) {
   constexpr int64_t kLow = 0xffffffff;
   int64_t high = 0;
   int64_t low = 0;
-  for (int rank = 0; rank < ranks; ++rank) {
+  SCCL_ROLLED for (int rank = 0; rank < ranks; ++rank) {
     const int64_t value = load(rank);
     high += is_signed ? value >> 32 : value >> 32 & kLow;
     low += value & kLow;
@@ -73,7 +73,7 @@ SCCL_DEVICE uint64_t ReduceIntegers(const Formula& formula, int ranks, Load load
   const bool flips = (op == kMin || op == kMax) && formula.kind == TypeKind::kUnsigned;
   const uint64_t flip = flips ? uint64_t{1} << 63 : 0;
   Lanes<int64_t, 1> total{};
-  for (int rank = 0; rank < ranks; ++rank) {
+  SCCL_ROLLED for (int rank = 0; rank < ranks; ++rank) {
     const uint64_t bits = (integer(rank) ^ flip) * (op == kPreMulSum ? factor(rank) : 1);
     const Lanes<int64_t, 1> value{{static_cast<int64_t>(bits)}};
     total = rank == 0 ? value : Join(op == kPreMulSum ? kSum : op, total, value);
@@ -81,13 +81,12 @@ SCCL_DEVICE uint64_t ReduceIntegers(const Formula& formula, int ranks, Load load
   return total.at[0] ^ flip;
 }
 
-template <class Ends>
-SCCL_DEVICE void Reduce(const Chunk<Ends>& chunk, const Formula& formula) {
-  const auto factor = [&](int rank) { return chunk.ends.Factor(rank); };
-  for (uint32_t at = ReduceVectorsOfAnyType(chunk, formula) + chunk.thread; at < chunk.count;
-       at += chunk.threads) {
-    const auto load = [&](int rank) {
-      return LoadBits(chunk.ends.Source(rank) + at * formula.size, formula.size);
+SCCL_DEVICE void Reduce(const Chunk& chunk, const Formula& formula) {
+  const auto factor = [&](int rank) { return chunk.ends.factors[rank]; };
+  SCCL_ROLLED for (uint32_t at = ReduceVectors(chunk, formula) + chunk.team.thread;
+                   at < chunk.count; at += chunk.team.threads) {
+    const auto load = [&](int rank, int /*of_four*/ = 0) {
+      return LoadBits(chunk.ends.sources[rank] + at * formula.size, formula.size);
     };
     const auto reduce_as = [&](auto decode) {
       const auto widen = [&](uint64_t bits, int rank) {
@@ -95,11 +94,11 @@ SCCL_DEVICE void Reduce(const Chunk<Ends>& chunk, const Formula& formula) {
         if (formula.op == ReduceOp::kPreMulSum) value.at[0] *= decode(factor(rank));
         return value;
       };
-      return ReduceRanks(formula.op, chunk.source_count, load, widen).at[0];
+      return ReduceRanks(formula.op, chunk.ranks, load, widen).at[0];
     };
     uint64_t result = 0;
     if (formula.output_kind != TypeKind::kFloat) {
-      result = ReduceIntegers(formula, chunk.source_count, load, factor);
+      result = ReduceIntegers(formula, chunk.ranks, load, factor);
     } else if (formula.size == sizeof(double)) {
       result = std::bit_cast<uint64_t>(
           Narrow<double>(reduce_as([](uint64_t bits) { return WidenBits<double>(bits); })));
@@ -113,11 +112,10 @@ SCCL_DEVICE void Reduce(const Chunk<Ends>& chunk, const Formula& formula) {
   }
 }
 
-// Elements first, first + step, ... become NaN, if their type has one.
-SCCL_DEVICE inline void Spoil(std::byte* output, uint64_t count, DataType type, uint32_t size,
-                              uint64_t first, uint64_t step) {
+// The elements become NaN, if their type has one.
+SCCL_DEVICE void Spoil(Team team, std::byte* output, uint64_t count, DataType type, uint32_t size) {
   const uint64_t nan = NarrowBits(type, std::bit_cast<float>(uint32_t{kCanonicalNanBits<float>}));
-  for (uint64_t at = first; nan != 0 && at < count; at += step) {
+  SCCL_ROLLED for (uint64_t at = team.thread; nan != 0 && at < count; at += team.threads) {
     StoreBits(output + at * size, size, nan);
   }
 }

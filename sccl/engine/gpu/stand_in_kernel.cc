@@ -1,6 +1,7 @@
 // The kernels on the stand-in's CPU threads.
 
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <cstdint>
 #include <thread>
@@ -14,7 +15,9 @@ namespace {
 
 struct CpuThread : device::StandInThread {
   static constexpr uint32_t kPollsPerCheck = 8;
+  static constexpr bool kMovesPairs = false;
 
+  int log_threads() const { return std::countr_zero(static_cast<unsigned>(threads())); }
   void Sync() const { SyncAny(false); }
   static void Flush() {}
   static uint64_t Load(const uint64_t* word) {
@@ -29,6 +32,10 @@ struct CpuThread : device::StandInThread {
   static void Release(uint64_t* word, uint64_t value) {
     std::atomic_ref(*word).store(value, std::memory_order_release);
   }
+  static void ReleaseLocally(uint64_t* word, uint64_t value) { Release(word, value); }
+  static void ReleaseReads(uint64_t* word, uint64_t value) { Release(word, value); }
+  static void Follow() {}
+  static void Lead() {}
   static uint64_t Add(uint64_t* word, uint64_t value) {
     return std::atomic_ref(*word).fetch_add(value, std::memory_order_acq_rel);
   }
@@ -53,12 +60,12 @@ constexpr device::StandInKernel kRunGate = [](const device::StandInThread& threa
   PassGate(CpuThread{thread}, *static_cast<const Gate*>(parameter));
 };
 
-constexpr device::StandInKernel kRunAudit = [](const device::StandInThread& thread,
-                                               const void* parameter) {
-  RunAudit(CpuThread{thread}, *static_cast<const Audit*>(parameter));
+constexpr device::StandInKernel kRunErrand = [](const device::StandInThread& thread,
+                                                const void* parameter) {
+  RunErrand(CpuThread{thread}, *static_cast<const Errand*>(parameter));
 };
 
-[[gnu::constructor]] void Install() { installed_kernels = {&kRunProgram, &kRunGate, &kRunAudit}; }
+[[gnu::constructor]] void Install() { installed_kernels = {&kRunProgram, &kRunGate, &kRunErrand}; }
 
 }  // namespace
 }  // namespace sccl::gpu

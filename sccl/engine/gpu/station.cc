@@ -18,8 +18,8 @@ namespace {
 
 using device::Runtime;
 
-constexpr uint32_t kDefaultBlocks = 16;
-constexpr uint32_t kMostPacketBytes = 4 << 10;
+constexpr uint32_t kDefaultBlocks = 32;
+constexpr uint32_t kMostPacketBytes = 8 << 10;
 constexpr size_t kMostSlotBytes = 256 << 10;
 
 Layout LayoutFor(uint32_t ranks, const Settings& settings) {
@@ -52,11 +52,12 @@ absl::StatusOr<Station> MakeStation(int device, int ranks, const Settings& setti
   SCCL_RETURN_IF_ERROR(device::CheckDevice(*runtime, device));
   SCCL_ASSIGN_OR_RETURN(const device::Traits traits, runtime->TraitsOf(device));
   SCCL_RETURN_IF_ERROR(runtime->Load(device, installed_kernels.gate, 1).status());
-  SCCL_RETURN_IF_ERROR(runtime->Load(device, installed_kernels.audit, 1).status());
+  SCCL_RETURN_IF_ERROR(runtime->Load(device, installed_kernels.errand, 1).status());
   SCCL_ASSIGN_OR_RETURN(const int resident,
                         runtime->Load(device, installed_kernels.program, kThreadsPerBlock));
   Station station{
       runtime, device, traits.ticks_per_second, {traits.bus_id, "", resident, traits.queues}};
+  station.starts_early = runtime->MayStartEarly(device, installed_kernels.program);
   if (ranks <= kMaxRanks) SCCL_RETURN_IF_ERROR(AddInbox(station, LayoutFor(ranks, settings)));
 
   SCCL_ASSIGN_OR_RETURN(

@@ -27,6 +27,7 @@ struct Station {
   int device;
   double ticks_per_second;
   Card card;
+  bool starts_early = false;  // As device::Launch has it, for the program kernel.
   Layout layout = {};
   std::shared_ptr<std::byte> inbox = nullptr;  // Null if there are too many ranks for a kernel.
   std::shared_ptr<Home> home = nullptr;

@@ -1,60 +1,72 @@
-// A block's part in a launch's sends and receives. Each port works through its own in order, and
-// the block serves whichever are ready, so that none waits for another.
+// A block's part in a launch's sends and receives. Each direction of each link works through its
+// own in order, and the block serves whichever are ready, so that none waits for another.
 #pragma once
 
 #include <cstdint>
 
+#include "sccl/engine/gpu/block.h"
 #include "sccl/engine/gpu/links.h"
 #include "sccl/engine/gpu/move.h"
 #include "sccl/engine/gpu/program.h"
 
 namespace sccl::gpu {
 
+// Shared memory: where each link is, in and then out.
+struct TransferSpace {
+  struct Cursor {
+    uint64_t offset;
+    int32_t transfer;
+    bool ready;
+  } cursors[2][kMaxRanks];
+};
+
 template <class Thread>
 class Transfers {
  public:
-  SCCL_DEVICE Transfers(const Thread& thread, const Program& program, Workspace& space,
-                        const Links<Thread>& links)
-      : thread_(thread),
-        program_(program),
-        space_(space),
-        links_(links),
-        block_(thread.block() - program.task_blocks) {}
+  SCCL_DEVICE Transfers(const Thread& thread, const Program& program, const Links<Thread>& links,
+                        TransferSpace& space)
+      : thread_(thread), program_(program), block_(thread, program), links_(links), space_(space) {}
 
-  SCCL_DEVICE void Run() const {
-    links_.ForOwnPorts([&](int peer, bool sends) { Seek(peer, sends, 0); });
-    typename Links<Thread>::Vigil vigil;
-    for (uint32_t laps = 0;;) {
-      bool failed = false;
-      bool opened = false;
+  SCCL_DEVICE bool Run() const {
+    ForOwnCursors([&](Cursor& cursor, int peer, bool sends) { Seek(cursor, peer, sends, 0); });
+    typename Block<Thread>::Vigil vigil;
+    SCCL_ROLLED for (uint32_t laps = 0;;) {
+      bool ready = false;
       const Transfer* waiting = nullptr;
-      links_.ForOwnPorts([&](int peer, bool sends) {
-        if (space_.transfers[sends][peer] == program_.transfer_count) return;
-        waiting = &Current(peer, sends);
-        opened |= TryOpen(peer, sends, failed);
+      ForOwnCursors([&](Cursor& cursor, int peer, bool sends) {
+        if (cursor.transfer == program_.transfer_count) return;
+        waiting = &program_.transfers()[cursor.transfer];
+        cursor.ready =
+            sends ? links_.Owes(peer, kSlots - 1, /*fenced=*/false) : links_.HasNews(peer);
+        ready |= cursor.ready;
       });
-      if (!thread_.SyncAny(waiting != nullptr)) return;
-      if (!thread_.SyncAny(opened)) {
-        failed = waiting != nullptr && !links_.Linger(vigil, waiting->peer, CallOf(*waiting));
-        if (thread_.SyncAny(failed)) return;
+      if (!thread_.SyncAny(waiting != nullptr)) return true;
+      if (!thread_.SyncAny(ready)) {
+        if (thread_.SyncAny(waiting != nullptr &&
+                            !block_.Linger(vigil, true, waiting->peer, CallOf(*waiting)))) {
+          return false;
+        }
         continue;
       }
       vigil = {};
-      if (thread_.thread() == 0 && laps++ % 16 == 0) {
-        thread_.Store(&links_.activity().progress, thread_.Now());
-      }
-      if (thread_.SyncAny(failed) || !MoveOpen()) return;
+      if (laps++ % 16 == 0 && thread_.thread() == 0) block_.PostProgress();
+      if (!links_.Close(MoveReady(/*sends=*/true) && MoveReady(/*sends=*/false), {})) return false;
+      ForOwnCursors([&](Cursor& cursor, int peer, bool sends) {
+        if (!cursor.ready) return;
+        cursor.offset += uint64_t{program_.layout.transfer_blocks} * program_.layout.slot_bytes;
+        if (cursor.offset >= BytesOf(program_.transfers()[cursor.transfer])) {
+          Seek(cursor, peer, sends, cursor.transfer + 1);
+        }
+      });
     }
   }
 
  private:
-  struct Ends {
-    SCCL_DEVICE const std::byte* Source(int /*rank*/) const { return from; }
-    SCCL_DEVICE std::byte* Destination(int /*rank*/) const { return to; }
+  using Cursor = TransferSpace::Cursor;
 
-    const std::byte* from;
-    std::byte* to;
-  };
+  SCCL_DEVICE static uint64_t BytesOf(const Transfer& transfer) {
+    return transfer.count * transfer.size;
+  }
 
   // What both sides sign a message with.
   SCCL_DEVICE static Signature MessageOf(const Transfer& transfer) {
@@ -68,68 +80,55 @@ class Transfers {
     return call;
   }
 
-  SCCL_DEVICE const Transfer& Current(int peer, bool sends) const {
-    return program_.transfers[space_.transfers[sends][peer]];
+  template <class Visit>
+  SCCL_DEVICE void ForOwnCursors(Visit visit) const {
+    links_.ForOwnLinks([&](int peer) {
+      SCCL_ROLLED for (int sends = 0; sends < 2; ++sends)
+          visit(space_.cursors[sends][peer], peer, sends != 0);
+    });
   }
 
-  SCCL_DEVICE uint64_t Offset(int peer, bool sends) const {
-    return space_.chunks[sends][peer] * program_.layout.slot_bytes;
-  }
-
-  // Goes to this block's first chunk in the port's next transfer. An empty one has chunk 0.
-  SCCL_DEVICE void Seek(int peer, bool sends, int index) const {
-    space_.chunks[sends][peer] = block_;
-    for (; index < program_.transfer_count; ++index) {
-      const Transfer& transfer = program_.transfers[index];
+  // Goes to this block's first chunk in the next transfer. An empty one has chunk 0.
+  SCCL_DEVICE void Seek(Cursor& cursor, int peer, bool sends, int index) const {
+    const uint64_t offset =
+        static_cast<uint64_t>(thread_.block() - program_.task_blocks) * program_.layout.slot_bytes;
+    SCCL_ROLLED for (; index < program_.transfer_count; ++index) {
+      const Transfer& transfer = program_.transfers()[index];
       if (transfer.peer == peer && transfer.sends == sends &&
-          (block_ == 0 || Offset(peer, sends) < transfer.count * transfer.size)) {
+          (offset == 0 || offset < BytesOf(transfer))) {
         break;
       }
     }
-    space_.transfers[sends][peer] = index;
+    cursor = {offset, index, false};
   }
 
-  SCCL_DEVICE bool TryOpen(int peer, bool sends, bool& failed) const {
-    const Transfer& transfer = Current(peer, sends);
-    const uint64_t left = transfer.count * transfer.size - Offset(peer, sends);
-    const uint32_t most = program_.layout.slot_bytes;
-    const uint32_t bytes = left < most ? static_cast<uint32_t>(left) : most;
-    return sends ? links_.TrySend(peer, bytes, {MessageOf(transfer), 0, nullptr})
-                 : links_.TryReceive(peer, bytes, MessageOf(transfer), failed);
-  }
-
-  SCCL_DEVICE bool MoveOpen() const {
-    uint32_t open = 0;
-    const bool moved = links_.Exchange(Signature{}, [&] {
-      for (uint32_t i = 0; i < 2 * program_.layout.ranks; ++i) {
-        const int peer = static_cast<int>(i / 2);
-        const bool sends = i % 2 != 0;
-        const Port& port = links_.PortOf(peer, sends);
-        if (!port.open) continue;
-        open |= 1U << i;
-        std::byte* const own = Current(peer, sends).data + Offset(peer, sends);
-        Copy(Chunk<Ends>{sends ? Ends{own, port.data} : Ends{port.data, own}, 0, 1, 1, port.bytes,
-                         static_cast<uint32_t>(thread_.thread()),
-                         static_cast<uint32_t>(thread_.threads())},
-             port.bytes);
+  SCCL_DEVICE bool MoveReady(bool sends) const {
+    const Team team = block_.whole();
+    SCCL_ROLLED for (uint32_t peer = 0; peer < program_.layout.ranks; ++peer) {
+      const Cursor& cursor = space_.cursors[sends ? 1 : 0][peer];
+      if (!cursor.ready) continue;
+      const Transfer& transfer = program_.transfers()[cursor.transfer];
+      std::byte* const data = transfer.data + cursor.offset;
+      const uint64_t left = BytesOf(transfer) - cursor.offset;
+      const uint32_t most = program_.layout.slot_bytes;
+      const uint32_t bytes = left < most ? static_cast<uint32_t>(left) : most;
+      const Signature signature = MessageOf(transfer);
+      typename Links<Thread>::Message message{data, 0};
+      if (!(sends
+                ? links_.Send(team, peer, data, bytes, {signature, 0, nullptr}, CallOf(transfer))
+                : links_.Receive(team, peer, data, bytes, signature, CallOf(transfer), message))) {
+        return false;
       }
-    });
-    links_.ForOwnPorts([&](int peer, bool sends) {
-      if ((open >> (2 * peer + (sends ? 1 : 0)) & 1) == 0) return;
-      const Transfer& transfer = Current(peer, sends);
-      space_.chunks[sends][peer] += program_.layout.transfer_blocks;
-      if (Offset(peer, sends) >= transfer.count * transfer.size) {
-        Seek(peer, sends, space_.transfers[sends][peer] + 1);
-      }
-    });
-    return moved;
+      if (!sends) Copy(team, message.data, data, bytes);
+    }
+    return true;
   }
 
   const Thread& thread_;
   const Program& program_;
-  Workspace& space_;
+  Block<Thread> block_;
   const Links<Thread>& links_;
-  int block_;
+  TransferSpace& space_;
 };
 
 }  // namespace sccl::gpu
