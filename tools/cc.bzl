@@ -3,7 +3,24 @@
 # Results must not depend on whether the processor has a fused multiply-add.
 _COPTS = ["-ffp-contract=off", "-fno-semantic-interposition", "-Wall", "-Wextra"]
 
-def _with_flags(kwargs):
+CXX_FLAGS = _COPTS + ["-std=c++20"]
+
+def _with_precompiled(header, kwargs):
+    if "copts" in kwargs or "srcs" not in kwargs:
+        return kwargs
+    used = Label("//tools/precompiled:is_used")
+    include = ["-include", "tools/precompiled/%s.h" % header]
+    return kwargs | {
+        "cxxopts": kwargs.get("cxxopts", []) + select({used: include, "//conditions:default": []}),
+        "deps": kwargs.get("deps", []) + select({
+            used: [Label("//tools/precompiled:" + header)],
+            "//conditions:default": [],
+        }),
+    }
+
+def _with_flags(kwargs, header = "library"):
+    kwargs = _with_precompiled(header, kwargs)
+
     # A newer compiler's warning must not break a workspace that only depends on SCCL. Under a
     # sanitizer GCC warns about correct code, and the plain build has already seen the same source.
     strict = [] if native.repo_name() else select({
@@ -26,7 +43,8 @@ def sccl_binary(name, **kwargs):
 def sccl_test(name, deps = [], size = "small", gtest_main = True, **kwargs):
     """A cc_test that links GoogleTest's main, unless `gtest_main` is False."""
     main = [Label("@googletest//:gtest_main")] if gtest_main else []
-    native.cc_test(name = name, deps = deps + main, size = size, **_with_flags(kwargs))
+    header = "library" if "fuzz" in kwargs.get("tags", []) else "test"
+    native.cc_test(name = name, size = size, **_with_flags(kwargs | {"deps": deps + main}, header))
 
 def sccl_fuzz_test(name, srcs, deps = [], corpus = [], data = [], **kwargs):
     """A test of the LLVMFuzzerTestOneInput that `srcs` define, seeded with the files in `corpus`.
