@@ -108,4 +108,21 @@ absl::Status StartCreation(Blueprint blueprint, Order order, scclComm_t* result,
   return absl::OkStatus();
 }
 
+scclResult_t CreateFromParent(std::string_view where, scclComm_t comm,
+                              const absl::StatusOr<std::shared_ptr<Communicator>>& parent,
+                              scclComm_t* newcomm, const scclConfig_t* config, ChildPlan plan) {
+  bool in_progress = false;
+  const absl::Status status = [&] {
+    if (newcomm != nullptr) *newcomm = nullptr;
+    SCCL_RETURN_IF_ERROR(parent.status());
+    if (newcomm == nullptr) return NullArgument("newcomm");
+    SCCL_ASSIGN_OR_RETURN(Blueprint blueprint, ReadConfig(config, parent->get()));
+    SCCL_ASSIGN_OR_RETURN(Order order, plan(*parent));
+    return order.make ? StartCreation(std::move(blueprint), std::move(order), newcomm, in_progress)
+                      : absl::OkStatus();
+  }();
+  if (!status.ok()) return ReportCallError(where, comm, status);
+  return in_progress ? scclInProgress : scclSuccess;
+}
+
 }  // namespace sccl::api

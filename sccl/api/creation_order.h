@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "sccl/api/sccl.h"
 #include "sccl/comm/communicator.h"
@@ -27,5 +28,15 @@ struct Order {
 // Sets `*result`. Returns the creation's status if it has run, and otherwise OK or, for a
 // non-blocking one, sets `in_progress`.
 absl::Status StartCreation(Blueprint blueprint, Order order, scclComm_t* result, bool& in_progress);
+
+// Checks a call's own arguments, given the parent, and returns the order: one with no `make` if
+// this rank has no part in it.
+using ChildPlan = absl::FunctionRef<absl::StatusOr<Order>(const std::shared_ptr<Communicator>&)>;
+
+// The body of a call that makes a communicator from `comm`, which holds `parent`. Reports its
+// error.
+scclResult_t CreateFromParent(std::string_view where, scclComm_t comm,
+                              const absl::StatusOr<std::shared_ptr<Communicator>>& parent,
+                              scclComm_t* newcomm, const scclConfig_t* config, ChildPlan plan);
 
 }  // namespace sccl::api

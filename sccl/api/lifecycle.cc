@@ -112,25 +112,13 @@ absl::StatusOr<Gathering> GatheringOf(const scclUniqueId& id, Position position)
   return NotAnId();
 }
 
-// `plan` checks the arguments, given the parent, and returns the order: one with no `make` if this
-// rank has no part in it.
-template <class Plan>
 scclResult_t CreateChild(std::string_view where, scclComm_t comm, scclComm_t* newcomm,
-                         const scclConfig_t* config, Plan plan) {
+                         const scclConfig_t* config, ChildPlan plan) {
   const Use use(comm);
-  bool in_progress = false;
-  const absl::Status status = [&] {
-    SCCL_RETURN_IF_ERROR(use.status());
-    if (newcomm == nullptr) return NullArgument("newcomm");
-    *newcomm = nullptr;
-    SCCL_RETURN_IF_ERROR(comm->communicator().CheckOpen());
-    SCCL_ASSIGN_OR_RETURN(Blueprint blueprint, ReadConfig(config, &comm->communicator()));
-    SCCL_ASSIGN_OR_RETURN(Order order, plan(comm->communicator().shared_from_this()));
-    return order.make ? StartCreation(std::move(blueprint), std::move(order), newcomm, in_progress)
-                      : absl::OkStatus();
-  }();
-  if (!status.ok()) return ReportCallError(where, comm, status);
-  return in_progress ? scclInProgress : scclSuccess;
+  const absl::Status open = use.status().ok() ? comm->communicator().CheckOpen() : use.status();
+  if (!open.ok()) return CreateFromParent(where, comm, open, newcomm, config, plan);
+  return CreateFromParent(where, comm, comm->communicator().shared_from_this(), newcomm, config,
+                          plan);
 }
 
 }  // namespace

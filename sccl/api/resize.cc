@@ -20,25 +20,17 @@
 namespace sccl::api {
 namespace {
 
-// `plan` checks the arguments, given the parent, and returns how to make the child. The parent is
-// only observed, since it may have failed with another thread still inside a call.
-template <class Plan>
+// The parent is only observed, since it may have failed with another thread still inside a call.
 scclResult_t Resize(std::string_view where, scclComm_t comm, scclComm_t* newcomm,
-                    const scclConfig_t* config, Plan plan) {
-  bool in_progress = false;
-  const absl::Status status = [&] {
-    if (comm == nullptr) return NullArgument("comm");
-    if (newcomm == nullptr) return NullArgument("newcomm");
-    SCCL_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> parent, comm->Observe());
-    *newcomm = nullptr;
-    SCCL_ASSIGN_OR_RETURN(Blueprint blueprint, ReadConfig(config, parent.get()));
-    SCCL_ASSIGN_OR_RETURN(Order order, plan(parent));
-    order.key = absl::StrCat(parent->position().rank, " resizes ", parent->wiring().id);
-    return order.make ? StartCreation(std::move(blueprint), std::move(order), newcomm, in_progress)
-                      : absl::OkStatus();
-  }();
-  if (!status.ok()) return ReportCallError(where, comm, status);
-  return in_progress ? scclInProgress : scclSuccess;
+                    const scclConfig_t* config, ChildPlan plan) {
+  const auto keyed = [plan](const std::shared_ptr<Communicator>& parent) {
+    absl::StatusOr<Order> order = plan(parent);
+    if (order.ok())
+      order->key = absl::StrCat(parent->position().rank, " resizes ", parent->wiring().id);
+    return order;
+  };
+  if (comm == nullptr) return ReportCallError(where, comm, NullArgument("comm"));
+  return CreateFromParent(where, comm, comm->Observe(), newcomm, config, keyed);
 }
 
 }  // namespace
