@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+import chart
 import libraries
 import measure
 import report
@@ -81,6 +82,7 @@ def parse_arguments() -> argparse.Namespace:
     subject.add_argument("--prefix", type=Path, help="an installed SCCL (default: build this tree)")
     subject.add_argument("--peers-only", action="store_true", help="leave SCCL out")
     parser.add_argument("--json", type=argparse.FileType("w"), help="also write the results here")
+    parser.add_argument("--chart", type=argparse.FileType("w"), help="draw the ratios here, as SVG")
     args = parser.parse_args()
     if args.bare and (args.ranks != 2 or not args.tcp):
         parser.error("--bare needs --tcp and 2 ranks")
@@ -126,6 +128,10 @@ def benchmark(args: argparse.Namespace) -> dict[str, object]:
             continue
         reports.append(report.summarize(measure.compare(variant, contenders, points, method)))
         print("\n".join(report.lines(reports[-1])), flush=True)
+
+    if args.chart and reports:
+        with args.chart:
+            args.chart.write(chart.svg(reports[0].rows))
 
     first_use = measure.first_use(sccl, placement) if sccl and not args.bare else {}
     if first_use:
