@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 #include <map>
 #include <memory>
 #include <thread>
@@ -19,27 +20,29 @@ namespace {
 
 using probe::Entry;
 
-// A step's files are read in rounds of about this many bytes, and shared among threads that each
-// get at least so many.
+// Files are read in rounds of about this many bytes, and shared among threads that each get at
+// least so many.
 constexpr uint64_t kRoundBytes = uint64_t{4} << 20;
 constexpr uint64_t kThreadBytes = uint64_t{64} << 10;
 
 // One dump.json, and the entries that the latest round took from it.
 struct Source {
-  explicit Source(const DumpFile& from) : file(from) {
-    Fd opened(open(file.path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!opened.valid()) status = SystemError("cannot be read");
-    reader = std::make_unique<EntryReader>(std::move(opened));
-  }
+  explicit Source(const DumpFile& from) : file(from) {}
 
   void ReadUpTo(uint64_t position) {
     entries.clear();
+    if (reader == nullptr) {
+      Fd opened(open(file.path.c_str(), O_RDONLY | O_CLOEXEC));
+      if (!opened.valid()) status = SystemError("cannot be read");
+      reader = std::make_unique<EntryReader>(std::move(opened));
+    }
     while (status.ok() && reader->position() < position) {
       absl::StatusOr<std::optional<Entry>> next = reader->Next();
       status = next.status();
       if (!next.ok() || !*next) break;
       entries.push_back(**std::move(next));
     }
+    if (position == UINT64_MAX) reader = nullptr;
   }
 
   const DumpFile& file;
@@ -49,7 +52,7 @@ struct Source {
 };
 
 // Every file advances by the same share of its length, so that no rank runs far ahead.
-absl::Status ReadRound(std::vector<Source>& sources, uint64_t round, uint64_t rounds,
+absl::Status ReadRound(std::deque<Source>& sources, uint64_t round, uint64_t rounds,
                        uint64_t bytes) {
   static const uint64_t processors = std::thread::hardware_concurrency();
   std::atomic<size_t> next = 0;
@@ -185,6 +188,32 @@ uint64_t BytesOf(const Dump::Step& files) {
   return bytes;
 }
 
+// The readers of one step.
+struct Step {
+  Step(int64_t number, const Dump::Step& files, const Dump* reference, std::deque<Source>& sources,
+       absl::FunctionRef<void(Call&)> visit)
+      : joiner(number, files.size(), visit) {
+    for (const auto& [rank, file] : files) {
+      Source& test = sources.emplace_back(file);
+      const DumpFile* other = reference != nullptr ? reference->FileOf(number, rank) : nullptr;
+      pairers.emplace_back(rank, test, other != nullptr ? &sources.emplace_back(*other) : nullptr);
+    }
+  }
+
+  void TakeRound(bool is_last) {
+    for (size_t i = 0, taken = 1; taken > 0; ++i) {
+      taken = 0;
+      for (Pairer& pairer : pairers) taken += pairer.Take(i, joiner);
+    }
+    if (!is_last) return;
+    for (Pairer& pairer : pairers) pairer.Finish(joiner);
+    joiner.Finish();
+  }
+
+  Joiner joiner;
+  std::vector<Pairer> pairers;
+};
+
 }  // namespace
 
 bool Call::is_whole() const {
@@ -205,29 +234,22 @@ absl::Status ReadCalls(const Dump& dump, const Dump* reference,
   double done = 0;
   for (const auto& [step, files] : dump.steps) total += BytesOf(files);
 
-  for (const auto& [step, files] : dump.steps) {
-    std::vector<Source> sources;
-    std::vector<Pairer> pairers;
-    sources.reserve(2 * files.size());  // Pairers refer to them.
-    for (const auto& [rank, file] : files) {
-      Source& test = sources.emplace_back(file);
-      const DumpFile* other = reference != nullptr ? reference->FileOf(step, rank) : nullptr;
-      pairers.emplace_back(rank, test, other != nullptr ? &sources.emplace_back(*other) : nullptr);
-    }
-    Joiner joiner(step, files.size(), visit);
-    const uint64_t bytes = BytesOf(files);
+  for (auto next = dump.steps.begin(); next != dump.steps.end();) {
+    // One step in several rounds, or as many steps as fit in one.
+    std::deque<Source> sources;
+    std::deque<Step> steps;
+    uint64_t bytes = 0;
+    do {
+      steps.emplace_back(next->first, next->second, reference, sources, visit);
+      bytes += BytesOf(next->second);
+    } while (++next != dump.steps.end() && bytes + BytesOf(next->second) < kRoundBytes);
     const uint64_t rounds = 1 + bytes / kRoundBytes;
     for (uint64_t round = 1; round <= rounds; ++round) {
       SCCL_RETURN_IF_ERROR(ReadRound(sources, round, rounds, bytes / rounds));
-      for (size_t i = 0, taken = 1; taken > 0; ++i) {
-        taken = 0;
-        for (Pairer& pairer : pairers) taken += pairer.Take(i, joiner);
-      }
+      for (Step& step : steps) step.TakeRound(round == rounds);
       done += static_cast<double>(bytes) / rounds;
       progress(done / total);
     }
-    for (Pairer& pairer : pairers) pairer.Finish(joiner);
-    joiner.Finish();
   }
   return absl::OkStatus();
 }

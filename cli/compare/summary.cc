@@ -28,7 +28,7 @@ std::string DescribeDifference(const Member& member, const Assessment& assessmen
     absl::StrAppendFormat(&text, " (%d of %d elements, from index %d)", differences[0]->unequal,
                           differences[0]->count, *differences[0]->first_unequal);
   } else if (assessment.relative_error > 0) {
-    absl::StrAppendFormat(&text, " (by %.3g of the norm)", assessment.relative_error);
+    absl::StrAppendFormat(&text, " (by %.3g times the norm)", assessment.relative_error);
   }
   return text;
 }
