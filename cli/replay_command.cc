@@ -84,7 +84,7 @@ absl::StatusOr<Call> FindCall(const compare::Dump& dump, const std::string& name
 
 std::string Describe(const probe::Difference& difference) {
   if (difference.unequal == 0) return "identical";
-  return absl::StrCat(difference.unequal, " of ", difference.count, " differ, ",
+  return absl::StrCat(difference.unequal, " differ, ",
                       difference.comparable
                           ? absl::StrFormat("by up to %.3g", difference.max_abs_error)
                           : "some not finite");
@@ -103,7 +103,7 @@ uint64_t CountNotFinite(probe::Elements elements) {
 // Prints a row for each rank that has an output, and returns the worst verdict.
 absl::StatusOr<Verdict> PrintResults(const Call& call, const Inputs& inputs,
                                      const compare::Replayed& replayed, bool inputs_are_the_dumps) {
-  static constexpr char kRow[] = "%4s  %10s  %-36s  %-36s  %s\n";
+  static constexpr char kRow[] = "%4s  %10s  %-32s  %-32s  %s\n";
   absl::PrintF(kRow, "Rank", "Not finite", "Against the dump", "Against the exact result",
                "Verdict");
   Verdict worst = Verdict::kPass;

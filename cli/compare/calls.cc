@@ -83,8 +83,10 @@ class Joiner {
 
   void Add(Member member) {
     const Entry& entry = member.entry;
-    const bool alone = entry.kind != probe::EntryKind::kCall || InfoOf(entry.operation).pairwise;
-    const size_t expected = alone ? 1 : std::min<size_t>(entry.ranks, ranks_);
+    size_t expected = entry.kind == probe::EntryKind::kRegion ? ranks_ : 1;
+    if (entry.kind == probe::EntryKind::kCall && !InfoOf(entry.operation).pairwise) {
+      expected = std::min<size_t>(entry.ranks, ranks_);
+    }
     if (expected <= 1) {
       Call call = {step_, {}};
       call.members.push_back(std::move(member));

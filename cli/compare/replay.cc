@@ -7,6 +7,7 @@
 #include "cli/perf/rank.h"
 #include "sccl/api/sccl.h"
 #include "sccl/core/status.h"
+#include "sccl/debug/log_options.h"
 
 namespace sccl::compare {
 namespace {
@@ -139,6 +140,8 @@ absl::StatusOr<Replayed> Replay(const Call& call, const Inputs& inputs,
 
   // A probe in the replay would write over the very dump.
   unsetenv("SCCL_PROBE_CONFIG");
+  // Otherwise each rank would log the error that is returned.
+  setenv(kLogLevelVariable, "NONE", /*overwrite=*/0);
   scclUniqueId id;
   SCCL_RETURN_IF_ERROR(ToStatus(scclGetUniqueId(&id), nullptr));
   const int ranks = call.first().ranks;

@@ -99,7 +99,9 @@ void Summary::AddOrigins(const JudgedCall& judged, size_t index) {
     if (assessment.not_finite == Cause::kSupplied) {
       not_finite_.Add(step, member, Cause::kSupplied,
                       absl::StrCat("the input has ", DescribeNotFinite(entry.inputs),
-                                   ", so the cause lies before this call"));
+                                   entry.kind == probe::EntryKind::kCall
+                                       ? ", so the cause lies before this call"
+                                       : "; level L1 would tell where it came from"));
     } else if (found != entry.findings.end() && !found->ranks.empty() &&
                std::ranges::count(judged.members, Cause::kSupplied, &Assessment::not_finite) == 0) {
       // The supplier wrote no dump, but overflow_check told the other ranks.
