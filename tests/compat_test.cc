@@ -150,7 +150,7 @@ TEST(DropIn, EachOperationPutsItsDataWhereNcclDoes) {
 
 template <class T>
 void ExpectWrappedAverages(const Team& team, scclDataType_t type, std::mt19937_64& random) {
-  const int ranks = std::ssize(team.comms);
+  const auto ranks = static_cast<int>(team.comms.size());
   const size_t block = 1 + random() % 3000;
   std::vector<T> expected(ranks * block);
   std::list<GpuArray<T>> arrays;

@@ -60,7 +60,7 @@ struct Guarded<kFunction> {
 // The same, in the type that a table of methods or slots has.
 template <auto kFunction, class Entry = PyCFunction>
 Entry AsEntry() {
-  return reinterpret_cast<Entry>(reinterpret_cast<void*>(&Guarded<kFunction>::Call));
+  return reinterpret_cast<Entry>(reinterpret_cast<void (*)()>(&Guarded<kFunction>::Call));
 }
 
 // Frees an instance of one of the module's types.

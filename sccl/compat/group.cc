@@ -53,7 +53,8 @@ scclResult_t ncclGroupStart() {
 scclResult_t ncclGroupEnd() {
   auto& group = sccl::PerThread<compat::Group>();
   scclResult_t result = scclGroupEnd();
-  if (group.depth == 0 || --group.depth > 0) return result;
+  if (group.depth > 0) --group.depth;
+  if (group.depth > 0) return result;
   const bool queued = result == scclSuccess || result == scclInProgress;
   for (const compat::PendingAverage& average : std::exchange(group.averages, {})) {
     const scclResult_t finished = queued ? compat::AfterSum(average) : scclSuccess;

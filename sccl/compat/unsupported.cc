@@ -29,6 +29,7 @@ constexpr char kOneSided[] = "one-sided calls";
 constexpr char kParameters[] = "parameters of NCCL's";
 constexpr char kSuspension[] = "way to suspend a communicator's memory";
 
+// NOLINTBEGIN(readability-identifier-naming)
 SCCL_UNSUPPORTED(ncclCommQueryProperties, kDeviceApi);
 SCCL_UNSUPPORTED(ncclDevCommCreate, kDeviceApi);
 SCCL_UNSUPPORTED(ncclDevCommDestroy, kDeviceApi);
@@ -81,3 +82,4 @@ SCCL_UNSUPPORTED_GIVING(void(), ncclResetDebugInit, "way to read its log setting
 SCCL_UNSUPPORTED_GIVING(void(), ncclResetDebugInitInternal, "way to read its log settings again");
 SCCL_UNSUPPORTED(ncclSetEncryption, "encryption");
 SCCL_UNSUPPORTED(ncclAllReduceWithBias, "all-reduce with a bias");
+// NOLINTEND(readability-identifier-naming)
