@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "sccl/kernels/float_mode.h"
+#include "sccl/kernels/prefetch.h"
 
 // clang-format off
 #include "sccl/kernels/targets.h"
@@ -25,15 +26,29 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr size_t kBlock = 4096;
+constexpr size_t kLookAhead =
+    6 << 10;  // In bytes. The processor's own stops at the end of each page.
 
-// Highway's emulation of the conversion loses infinities.
-constexpr bool kConvertsFloat16 = HWY_ARCH_X86 == 0 || HWY_TARGET <= HWY_AVX2;
+// Whether Highway widens it. Where the processor cannot, its emulation turns a NaN into an
+// infinity.
+template <class T>
+constexpr bool kLoadsDirectly =
+    std::is_floating_point_v<T> || std::is_same_v<T, Bfloat16> ||
+    (std::is_same_v<T, Float16> && (HWY_ARCH_X86 == 0 || HWY_TARGET <= HWY_AVX2));
 
-template <class D>
+template <class T, class D>
 HWY_INLINE hn::Vec<D> LoadAt(D d, const std::byte* values, size_t index) {
-  return hn::BitCast(
-      d, hn::LoadU(hn::Repartition<uint8_t, D>(),
-                   reinterpret_cast<const uint8_t*>(values) + index * sizeof(hn::TFromD<D>)));
+  using Half = std::conditional_t<std::is_same_v<T, Float16>, hwy::float16_t, hwy::bfloat16_t>;
+  const hn::Rebind<std::conditional_t<IsSmallFloat<T>, Half, T>, D> stored;
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(values) + index * sizeof(T);
+  Prefetch(bytes + kLookAhead);
+  const auto vector =
+      hn::BitCast(stored, hn::LoadU(hn::Repartition<uint8_t, decltype(stored)>(), bytes));
+  if constexpr (IsSmallFloat<T>) {
+    return hn::PromoteTo(d, vector);
+  } else {
+    return vector;
+  }
 }
 
 template <class T>
@@ -43,85 +58,112 @@ HWY_INLINE auto ElementAt(const std::byte* values, size_t index) {
   return Widen(element);
 }
 
-// Without kMasks, the result is right only if its sum is finite.
-template <class F, bool kMasks>
-HWY_NOINLINE Summary Scan(const std::byte* values, size_t count, uint64_t first_index) {
-  const hn::ScalableTag<F> d;
-  const hn::ScalableTag<double> wide;
-  const size_t lanes = hn::Lanes(d);
-  Summary summary = Summary::Empty();
-  auto high = hn::Neg(hn::Inf(d));
-  auto low = hn::Inf(d);
-  // Separate chains, so that no addition waits for the one before.
-  hn::Vec<decltype(wide)> sums[4];
-  hn::Vec<decltype(wide)> squares[4];
-  for (int i = 0; i < 4; ++i) sums[i] = squares[i] = hn::Zero(wide);
-  size_t at = 0;
-  while (at + 2 * lanes <= count) {
-#pragma GCC unroll 2
-    for (int chain = 0; chain < 4; chain += 2, at += lanes) {
-      auto vector = LoadAt(d, values, at);
-      if constexpr (kMasks) {
-        const auto finite = hn::IsFinite(vector);
-        summary.nans += hn::CountTrue(d, hn::IsNaN(vector));
-        summary.positive_infinities += hn::CountTrue(d, hn::Eq(vector, hn::Inf(d)));
-        summary.negative_infinities += hn::CountTrue(d, hn::Eq(vector, hn::Neg(hn::Inf(d))));
-        if (summary.first_bad == Summary::kNoIndex && !hn::AllTrue(d, finite)) {
-          summary.first_bad = first_index + at + hn::FindKnownFirstTrue(d, hn::Not(finite));
-        }
-        high = hn::Max(high, hn::IfThenElse(finite, vector, high));
-        low = hn::Min(low, hn::IfThenElse(finite, vector, low));
-        vector = hn::IfThenElseZero(finite, vector);
-      } else {
-        high = hn::Max(high, vector);
-        low = hn::Min(low, vector);
-      }
-      if constexpr (std::is_same_v<F, float>) {
-        const auto upper = hn::PromoteUpperTo(wide, vector);
-        const auto lower = hn::PromoteLowerTo(wide, vector);
-        sums[chain] = hn::Add(sums[chain], lower);
-        sums[chain + 1] = hn::Add(sums[chain + 1], upper);
-        squares[chain] = hn::MulAdd(lower, lower, squares[chain]);
-        squares[chain + 1] = hn::MulAdd(upper, upper, squares[chain + 1]);
-      } else {
-        sums[chain] = hn::Add(sums[chain], vector);
-        squares[chain] = hn::MulAdd(vector, vector, squares[chain]);
-      }
+// The first four figures, in each lane.
+template <class D>
+class Lanes {
+ public:
+  // An implicit one would not be compiled for the target.
+  HWY_INLINE Lanes()
+      : max_(hn::Neg(hn::Inf(D()))), min_(hn::Inf(D())), sum_(hn::Zero(Wide())), squares_(sum_) {}
+
+  HWY_INLINE void Add(hn::Vec<D> finite, hn::Vec<D> for_max, hn::Vec<D> for_min) {
+    max_ = hn::Max(max_, for_max);
+    min_ = hn::Min(min_, for_min);
+    if constexpr (std::is_same_v<hn::TFromD<D>, float>) {
+      const auto lower = hn::PromoteLowerTo(Wide(), finite);
+      const auto upper = hn::PromoteUpperTo(Wide(), finite);
+      sum_ = hn::Add(sum_, hn::Add(lower, upper));
+      squares_ = hn::MulAdd(lower, lower, hn::MulAdd(upper, upper, squares_));
+    } else {
+      sum_ = hn::Add(sum_, finite);
+      squares_ = hn::MulAdd(finite, finite, squares_);
     }
   }
-  summary.max = hn::ReduceMax(d, high);
-  summary.min = hn::ReduceMin(d, low);
-  summary.sum = hn::ReduceSum(wide, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
-  summary.squares = hn::ReduceSum(
-      wide, hn::Add(hn::Add(squares[0], squares[1]), hn::Add(squares[2], squares[3])));
-  for (; at < count; ++at) summary.Add(ElementAt<F>(values, at), first_index + at);
-  return summary;
-}
 
-template <class F>
-Summary ScanFloats(const void* values, size_t count, uint64_t first_index) {
-  const auto* const bytes = static_cast<const std::byte*>(values);
-  const Summary hopeful = Scan<F, false>(bytes, count, first_index);
-  return std::isfinite(hopeful.sum) ? hopeful : Scan<F, true>(bytes, count, first_index);
+  HWY_INLINE void AddAll(hn::Vec<D> vector) { Add(vector, vector, vector); }
+
+  // Counts the others in `summary`.
+  HWY_INLINE void AddFinite(hn::Vec<D> vector, uint64_t index, Summary& summary) {
+    const D d;
+    const auto finite = hn::IsFinite(vector);
+    summary.nans += hn::CountTrue(d, hn::IsNaN(vector));
+    summary.positive_infinities += hn::CountTrue(d, hn::Eq(vector, hn::Inf(d)));
+    summary.negative_infinities += hn::CountTrue(d, hn::Eq(vector, hn::Neg(hn::Inf(d))));
+    if (summary.first_bad == Summary::kNoIndex && !hn::AllTrue(d, finite)) {
+      summary.first_bad = index + hn::FindKnownFirstTrue(d, hn::Not(finite));
+    }
+    Add(hn::IfThenElseZero(finite, vector), hn::IfThenElse(finite, vector, max_),
+        hn::IfThenElse(finite, vector, min_));
+  }
+
+  HWY_INLINE void Merge(const Lanes& other) {
+    max_ = hn::Max(max_, other.max_);
+    min_ = hn::Min(min_, other.min_);
+    sum_ = hn::Add(sum_, other.sum_);
+    squares_ = hn::Add(squares_, other.squares_);
+  }
+
+  HWY_INLINE Summary Total() const {
+    return {hn::ReduceMax(D(), max_),
+            hn::ReduceMin(D(), min_),
+            hn::ReduceSum(Wide(), sum_),
+            hn::ReduceSum(Wide(), squares_),
+            0,
+            0,
+            0,
+            Summary::kNoIndex};
+  }
+
+ private:
+  using Wide = hn::Repartition<double, D>;
+
+  hn::Vec<D> max_;
+  hn::Vec<D> min_;
+  hn::Vec<Wide> sum_;
+  hn::Vec<Wide> squares_;
+};
+
+template <class T>
+HWY_NOINLINE Summary ScanFloats(const std::byte* values, size_t count, uint64_t first_index) {
+  using D = hn::ScalableTag<Accumulator<T>>;
+  const size_t lanes = hn::Lanes(D());
+  const size_t whole = count - count % (4 * lanes);
+  // Four chains, so that no addition waits for the one before.
+  Lanes<D> a;
+  Lanes<D> b;
+  Lanes<D> c;
+  Lanes<D> d;
+  for (size_t at = 0; at < whole; at += 4 * lanes) {
+    a.AddAll(LoadAt<T>(D(), values, at));
+    b.AddAll(LoadAt<T>(D(), values, at + lanes));
+    c.AddAll(LoadAt<T>(D(), values, at + 2 * lanes));
+    d.AddAll(LoadAt<T>(D(), values, at + 3 * lanes));
+  }
+  a.Merge(b);
+  c.Merge(d);
+  a.Merge(c);
+  Summary summary = a.Total();
+  if (!std::isfinite(summary.sum)) {
+    summary = Summary::Empty();
+    Lanes<D> masked;
+    for (size_t at = 0; at < whole; at += lanes) {
+      masked.AddFinite(LoadAt<T>(D(), values, at), first_index + at, summary);
+    }
+    summary.Merge(masked.Total());
+  }
+  for (size_t at = whole; at < count; ++at) summary.Add(ElementAt<T>(values, at), first_index + at);
+  return summary;
 }
 
 template <class T>
 Summary ScanBlock(const std::byte* values, size_t count, uint64_t first_index) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (kLoadsDirectly<T>) {
     return ScanFloats<T>(values, count, first_index);
   } else {
     using F = std::conditional_t<sizeof(T) <= 2, float, double>;
     HWY_ALIGN F widened[kBlock];
-    size_t at = 0;
-    if constexpr (std::is_same_v<T, Float16> && kConvertsFloat16) {
-      const hn::ScalableTag<float> d;
-      const hn::Rebind<hwy::float16_t, decltype(d)> halves;
-      for (; at + hn::Lanes(d) <= count; at += hn::Lanes(d)) {
-        hn::Store(hn::PromoteTo(d, LoadAt(halves, values, at)), d, widened + at);
-      }
-    }
-    for (; at < count; ++at) widened[at] = static_cast<F>(ElementAt<T>(values, at));
-    return ScanFloats<F>(widened, count, first_index);
+    for (size_t at = 0; at < count; ++at) widened[at] = static_cast<F>(ElementAt<T>(values, at));
+    return ScanFloats<F>(reinterpret_cast<const std::byte*>(widened), count, first_index);
   }
 }
 
