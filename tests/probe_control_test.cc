@@ -197,6 +197,16 @@ TEST_F(ProbeOnHost, RanksMustAgreeOnTheConfiguration) {
   });
 }
 
+TEST_F(ProbeOnHost, RanksThatOnlySentDifferentCallsGetTheUsualDiagnosis) {
+  Run(2, R"("task": "acc_check")", [](Bench& bench) {
+    float value = 0;
+    scclComm_t comm = bench.self.comm;
+    scclResult_t result = scclBcast(&value, 1, scclFloat32, bench.self.rank, comm, nullptr);
+    if (result == scclSuccess) result = scclBarrier(comm, nullptr);
+    EXPECT_SCCL_ERROR(result, scclInvalidUsage, comm, HasSubstr("the root of call 1"));
+  });
+}
+
 TEST_F(ProbeOnHost, LoadsAnswersAndResets) {
   const std::string path = Configure(R"("rank": ["0-1"], "step": [5], "tasks": ["statistics",
       "grad_probe"], "statistics": {"list": ["reduce", "absent"]}, "grad_probe": {"param_list": ["w"]})");
@@ -253,10 +263,10 @@ TEST_F(ProbeOnHost, NamesStayInTheFolderAndStayText) {
 TEST_F(ProbeOnHost, AFullDiskWarnsOnceAndTheJobGoesOn) {
   const std::string path = Configure(R"("task": "tensor")");
   const std::string log = LogOf([&] {
-    const rlimit limit{20000, 20000};
-    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
     ASSERT_SCCL(scclProbeLoad(path.c_str(), nullptr));
     scclComm_t comm = Alone();
+    const rlimit limit{20000, 20000};
+    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
     Sum(comm, 10000);
     EXPECT_SCCL(scclProbeFlush());
     for (int call = 0; call < 200; ++call) Sum(comm);

@@ -30,8 +30,10 @@ absl::Status Communicator::StartSideline() {
   }
   absl::StatusOr<std::shared_ptr<Communicator>> sideline = CreateSideline(*this);
   if (!sideline.ok()) {
+    // A quicker rank may have used the communicator already, and have made it fail.
+    const bool exists = board_.failed() || blueprint_.outlives_leader;
     const absl::Status failure = board_.Fail(sideline.status());
-    return blueprint_.outlives_leader ? absl::OkStatus() : failure;
+    return exists ? absl::OkStatus() : failure;
   }
   sideline_ = *std::move(sideline);
   wiring_.watch.has_peers = true;

@@ -55,6 +55,7 @@ Inquiry::Inquiry(const Watch& watch, const Call& call, Timeline::Ticket& ticket,
     : watch_(watch), call_(call), ticket_(ticket) {
   const auto& readings = draft().readings;
   Ballot own{.digest = checks.any() ? config().digest : 0,
+             .signature = call.signature,
              .summaries = {readings[kInput].summary, readings[kOutput].summary},
              .factor = draft().entry.factor.value_or(0),
              .agreement = checks.gradients ? SignAgreement(*this) : -1,
@@ -77,7 +78,9 @@ void Inquiry::Count(std::span<const std::byte> ballots) {
   std::memcpy(ballots_.data(), ballots.data(), ballots.size());
   uint32_t unanimous = UINT32_MAX;
   for (const Ballot& ballot : ballots_) {
-    unanimous &= ballot.digest == ballots_[0].digest ? ballot.checks : 0;
+    // Ranks that only sent may have made different calls, which their communicator will report.
+    const bool alike = ballot.digest == ballots_[0].digest && ballot.signature == call_.signature;
+    unanimous &= alike ? ballot.checks : 0;
   }
   for (size_t i = 0; i < std::size(kTasks); ++i) {
     if ((unanimous >> i & 1) != 0) kTasks[i].second(*this);

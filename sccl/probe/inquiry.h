@@ -33,6 +33,7 @@ struct Checks {
 
 struct Ballot {
   uint64_t digest;  // Of the rank's configuration.
+  Signature signature;
   Summary summaries[2];
   uint64_t factor;
   double agreement;  // Of its input's signs with its output's; negative if it cannot say.

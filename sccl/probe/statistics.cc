@@ -123,6 +123,21 @@ class Lanes {
   hn::Vec<Wide> squares_;
 };
 
+template <class T, class D>
+HWY_INLINE void AddTwoVectors(const std::byte* values, size_t at, Lanes<D>& one, Lanes<D>& other) {
+  const D d;
+  if constexpr (std::is_same_v<T, Bfloat16>) {
+    // Even and odd elements, which widen with no shuffle.
+    const hn::RebindToUnsigned<D> words;
+    const auto pairs = hn::BitCast(words, LoadAt<float>(d, values, at / 2));
+    one.AddAll(hn::BitCast(d, hn::ShiftLeft<16>(pairs)));
+    other.AddAll(hn::BitCast(d, hn::And(pairs, hn::Set(words, 0xffff0000))));
+  } else {
+    one.AddAll(LoadAt<T>(d, values, at));
+    other.AddAll(LoadAt<T>(d, values, at + hn::Lanes(d)));
+  }
+}
+
 template <class T>
 HWY_NOINLINE Summary ScanFloats(const std::byte* values, size_t count, uint64_t first_index) {
   using D = hn::ScalableTag<Accumulator<T>>;
@@ -134,10 +149,8 @@ HWY_NOINLINE Summary ScanFloats(const std::byte* values, size_t count, uint64_t 
   Lanes<D> c;
   Lanes<D> d;
   for (size_t at = 0; at < whole; at += 4 * lanes) {
-    a.AddAll(LoadAt<T>(D(), values, at));
-    b.AddAll(LoadAt<T>(D(), values, at + lanes));
-    c.AddAll(LoadAt<T>(D(), values, at + 2 * lanes));
-    d.AddAll(LoadAt<T>(D(), values, at + 3 * lanes));
+    AddTwoVectors<T>(values, at, a, b);
+    AddTwoVectors<T>(values, at + 2 * lanes, c, d);
   }
   a.Merge(b);
   c.Merge(d);
