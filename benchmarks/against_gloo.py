@@ -70,10 +70,12 @@ def prepare(operation: str, size: int, group: Any) -> Call:
     return call
 
 
-def prepare_ddp(group: Any) -> Call:
+def prepare_ddp(group: Any, views: bool) -> Call:
     """A step of a model with 64 MiB of weights, on a batch of four."""
     layers = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(16)))
-    model = nn.parallel.DistributedDataParallel(layers, process_group=group)
+    model = nn.parallel.DistributedDataParallel(
+        layers, process_group=group, gradient_as_bucket_view=views
+    )
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     inputs = torch.randn(4, 1024)
 
@@ -143,7 +145,8 @@ def main() -> None:
     summaries = []
     for operation in options.operations:
         if operation == "ddp":
-            compare(list(map(prepare_ddp, groups)), 3 * options.rounds, "ddp step")
+            for label, views in (("ddp step", False), ("ddp step, bucket views", True)):
+                compare([prepare_ddp(group, views) for group in groups], 3 * options.rounds, label)
             continue
         ratios = {}
         for size in sizes:
