@@ -70,14 +70,14 @@ def prepare(operation: str, size: int, group: Any) -> Call:
     return call
 
 
-def prepare_ddp(group: Any, views: bool) -> Call:
-    """A step of a model with 64 MiB of weights, on a batch of four."""
-    layers = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(16)))
+def prepare_ddp(group: Any, width: int, views: bool) -> Call:
+    """A step of 16 square layers, on a batch of four."""
+    layers = nn.Sequential(*(nn.Linear(width, width) for _ in range(16)))
     model = nn.parallel.DistributedDataParallel(
         layers, process_group=group, gradient_as_bucket_view=views
     )
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    inputs = torch.randn(4, 1024)
+    inputs = torch.randn(4, width)
 
     def step() -> None:
         optimizer.zero_grad()
@@ -145,8 +145,10 @@ def main() -> None:
     summaries = []
     for operation in options.operations:
         if operation == "ddp":
-            for label, views in (("ddp step", False), ("ddp step, bucket views", True)):
-                compare([prepare_ddp(group, views) for group in groups], 3 * options.rounds, label)
+            for width, views in itertools.product((256, 1024), (False, True)):
+                label = f"ddp {size_text(16 * 4 * width**2)}{', bucket views' if views else ''}"
+                steps = [prepare_ddp(group, width, views) for group in groups]
+                compare(steps, 3 * options.rounds, label)
             continue
         ratios = {}
         for size in sizes:

@@ -235,6 +235,15 @@ class CollectivesTest(unittest.TestCase):
             same(first.then(again).wait(), torch.full((100000,), 4.0, device=DEVICE))
 
     @on_ranks(2)
+    def test_a_profile_shows_the_calls(self) -> None:
+        data = sample(0, 4)
+        with torch.autograd.profiler.profile() as profile:
+            dist.all_reduce(data)
+            dist.broadcast(data, 0, async_op=True).wait()
+        names = [event.name for event in profile.function_events if "sccl" in event.name]
+        self.assertEqual(names, ["sccl:all_reduce", "sccl:broadcast"])
+
+    @on_ranks(2)
     def test_shared_tensors(self) -> None:
         rank, size = place()
         inputs = sample(1, size, 300, 1000, dtype=torch.int32).cpu()
