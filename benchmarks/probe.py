@@ -4,6 +4,7 @@
 sccl run --ranks 2 -- python benchmarks/probe.py
 """
 
+import functools
 import json
 import statistics
 import tempfile
@@ -30,10 +31,10 @@ def seconds(action: Callable[[], Any], repeats: int) -> float:
     return statistics.median(times)
 
 
-def same_figures(values: Any) -> Any:
-    """What the probe records, by torch's quickest way for a buffer that proves to be finite."""
-    wide = values.double()
-    return torch.aminmax(values), wide.mean().isfinite(), torch.linalg.vector_norm(wide)
+def same_figures(values: Any, wide: Any) -> Any:
+    """What the probe records of a buffer that proves to be finite, with no allocation."""
+    wide.copy_(values)
+    return torch.aminmax(values), wide.mean().isfinite(), wide.dot(wide).sqrt()
 
 
 def fewer_figures(values: Any) -> Any:
@@ -44,10 +45,10 @@ def fewer_figures(values: Any) -> Any:
 def time_large(comm: sccl.Communicator, config: Path, dtype: Any) -> str:
     data = torch.randn(LARGE_BYTES // dtype.itemsize).to(dtype)
     out = torch.empty_like(data)
+    in_double = functools.partial(same_figures, wide=data.double())
 
     def call_with(figures: Callable[[Any], Any]) -> float:
-        repeat = lambda: (figures(data), comm.all_reduce(data, out), figures(out))  # noqa: E731
-        return seconds(repeat, 15) * 1e3
+        return 1e3 * seconds(lambda: (figures(data), comm.all_reduce(data, out), figures(out)), 15)
 
     rounds = []
     for _ in range(ROUNDS):
@@ -55,7 +56,7 @@ def time_large(comm: sccl.Communicator, config: Path, dtype: Any) -> str:
         probe.load(config)
         probed = call_with(id)
         probe.reset()
-        others = [probed, call_with(same_figures), call_with(fewer_figures)]
+        others = [probed, call_with(in_double), call_with(fewer_figures)]
         rounds.append([alone, *(total - alone for total in others)])
     alone, added, same, fewer = map(statistics.median, zip(*rounds, strict=True))
     return (

@@ -88,7 +88,7 @@ class ProbeTest(unittest.TestCase):
             for finding in entry.get("findings", [])
         ]
         self.assertEqual(findings[0], (step, GRADIENTS, kind, ranks))
-        command = [COMMAND, "compare", "--strict", self.dump]
+        command = [COMMAND, "compare", "--strict", str(self.dump)]
         result = subprocess.run(command, capture_output=True, text=True)
         self.assertEqual(result.returncode, 1, result.stderr)
         for word in (f"step {step}", GRADIENTS, *words):
@@ -127,7 +127,8 @@ class ProbeTest(unittest.TestCase):
             self.assertEqual(off, on)
 
     def test_numpy_and_hashlib_agree_with_the_dump(self) -> None:
-        names = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64".split()
+        names = ["bool", "uint8", "int8", "int16", "int32", "int64"]
+        names += ["float16", "bfloat16", "float32", "float64"]
 
         def body() -> None:
             torch.manual_seed(dist.get_rank())
