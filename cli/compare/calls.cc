@@ -244,7 +244,8 @@ absl::Status ReadCalls(const Dump& dump, const Dump* reference,
     do {
       steps.emplace_back(next->first, next->second, reference, sources, visit);
       bytes += BytesOf(next->second);
-    } while (++next != dump.steps.end() && bytes + BytesOf(next->second) < kRoundBytes);
+      ++next;
+    } while (next != dump.steps.end() && bytes + BytesOf(next->second) < kRoundBytes);
     const uint64_t rounds = 1 + bytes / kRoundBytes;
     for (uint64_t round = 1; round <= rounds; ++round) {
       SCCL_RETURN_IF_ERROR(ReadRound(sources, round, rounds, bytes / rounds));

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/printable.h"
 #include "nlohmann/json.hpp"
+#include "sccl/core/status.h"
 
 namespace sccl::compare {
 namespace {
@@ -263,8 +264,7 @@ class Handler {
 
 absl::StatusOr<Scalar> ParseScalar(JsonStream& stream) {
   Handler handler(nullptr);
-  const absl::Status status = handler.Parse(stream);
-  if (!status.ok()) return status;
+  SCCL_RETURN_IF_ERROR(handler.Parse(stream));
   return std::move(handler.lone());
 }
 
