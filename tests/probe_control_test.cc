@@ -108,6 +108,34 @@ TEST_F(ProbeOnHost, TheTasksOfACallWriteItsWholeOutputOnce) {
   }
 }
 
+TEST_F(ProbeOnHost, ACallThatRunsLaterHasTheStepInWhichItWasMade) {
+  Run(2, R"("task": "statistics")", [](Bench& bench) {
+    scclComm_t comm = bench.self.comm;
+    const int rank = bench.self.rank;
+    float value = 3;
+    scclStream_t stream = nullptr;
+    ASSERT_SCCL(scclStreamCreate(&stream));
+    if (rank == 1) bench.self.Meet();
+    EXPECT_SCCL(scclAllReduce(&value, &value, 1, scclFloat32, scclSum, comm, stream));
+    bench.Step();
+    if (rank == 0) bench.self.Meet();
+    EXPECT_SCCL(scclStreamDestroy(stream));
+
+    std::atomic<bool> done = false;
+    int source = -1;
+    const scclSendRecvItem_t item{rank, &value, 1, scclFloat32, rank == 1 ? 0 : SCCL_ANY_SOURCE, 0};
+    const auto note = [](scclResult_t, void* flag) {
+      *static_cast<std::atomic<bool>*>(flag) = true;
+    };
+    ASSERT_SCCL(scclPost(&item, &source, comm, note, &done));
+    while (!done) usleep(100);
+  });
+  EXPECT_EQ(Entries(0, 0).at(kFirstSum).at("output").at(0).at("Max"), 6);
+  const Json received = Entries(1, 0).at("world.recv.0.forward");
+  EXPECT_EQ(received.at("input_kwargs").at("root"), 1);
+  EXPECT_EQ(received.at("output").at(0).at("Max"), 6);
+}
+
 TEST_F(ProbeOnHost, WritesOnlyTheFiguresAndFilesAskedFor) {
   const auto broadcast = [](Bench& bench) {
     EXPECT_SCCL(scclBcast(std::string("abc").data(), 3, scclUint8, 0, bench.self.comm, nullptr));

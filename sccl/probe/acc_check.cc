@@ -20,7 +20,7 @@ constexpr uint64_t kWindowBytes = 64 << 20;
 constexpr char kHeader[] =
     "api_name,result,dtype,count,cosine,max_abs_err,max_relative_err,beyond_bound,message\n";
 
-// Of the windows so far, the first with the worst verdict.
+// Of the windows so far, the one with the worst verdict, and then with the largest error.
 struct Worst {
   Accuracy accuracy = {{Verdict::kSkip}};
   uint64_t first = 0;
@@ -41,9 +41,10 @@ void CheckWindow(Inquiry& inquiry, uint64_t first, const std::vector<Block>& blo
   Elements output = inquiry.elements(kOutput);
   if (call.info().reduces) output = output.Slice(first, blocks[0].count);
   Accuracy accuracy = CheckAccuracy(plain, parts, output);
-  if (accuracy.judgement.verdict > worst.accuracy.judgement.verdict) {
-    worst = {std::move(accuracy), first};
-  }
+  const auto badness = [](const Accuracy& one) {
+    return std::pair(one.judgement.verdict, one.difference.max_abs_error);
+  };
+  if (badness(accuracy) > badness(worst.accuracy)) worst = {std::move(accuracy), first};
 }
 
 void QueueWindow(Inquiry& inquiry, uint64_t first, uint64_t length,

@@ -15,6 +15,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+import torch._dynamo  # Or else each rank's optimiser would import it, which takes a second.
 import torch.distributed as dist
 from ranks import DEVICE, run
 from torch import nn
