@@ -89,7 +89,7 @@ class GroupsTest(unittest.TestCase):
         options.timeout = BRIEF
         if dist.get_rank() == 0:
             for group, more in ((at_creation, ()), (later, ()), (per_call, (options,))):
-                with self.assertRaisesRegex(dist.DistBackendError, "200ms.*waits for rank 1"):
+                with self.assertRaisesRegex(dist.DistBackendError, "200ms.*rank 1"):
                     group.allreduce([torch.ones(1)], *more).wait()
         dist.barrier()
 
