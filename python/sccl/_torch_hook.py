@@ -2,7 +2,6 @@
 
 from typing import Any
 
-
 DEVICES = ["cpu", "cuda"]  # Torch calls AMD's GPUs "cuda" too.
 
 

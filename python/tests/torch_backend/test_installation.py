@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-EXAMPLES = Path(__file__).resolve().parents[3] / "examples" / "torch"
+EXAMPLES = Path(__file__).resolve().parents[3] / "examples" / "pytorch"
 
 
 def python(*arguments: str | Path, **environment: str) -> subprocess.CompletedProcess[str]:
