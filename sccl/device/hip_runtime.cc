@@ -151,8 +151,10 @@ hipError_t StreamIdentity(hipStream_t stream, uint64_t* identity) {
 
 hipError_t StartsEarly(const void* kernel, bool* early) {
   cudaFuncAttributes attributes{};
-  const cudaError_t error = cudaFuncGetAttributes(&attributes, kernel);
-  *early = attributes.ptxVersion >= 90;
+  int driver = 0;
+  cudaError_t error = cudaFuncGetAttributes(&attributes, kernel);
+  if (error == cudaSuccess) error = cudaDriverGetVersion(&driver);
+  *early = attributes.ptxVersion >= 90 && driver >= 12030;  // The first that can capture it.
   return hipCUDAErrorTohipError(error);
 }
 
