@@ -48,13 +48,15 @@ class Packets {
     uint32_t at = team.thread;
     do {
       Lanes<uint32_t, 2> held[kDepth] = {};
-      SCCL_UNROLL for (int i = 0; i < kDepth; ++i) {
-        const uint32_t offset = 8 * (at + i * team.threads);
-        if (offset >= bytes) break;
-        if (in_words) {
-          held[i].at[0] = Get<uint32_t>(from + offset, 0);
-          if (offset + 4 < bytes) held[i].at[1] = Get<uint32_t>(from + offset, 1);
-        } else {
+      if (in_words) {
+        SCCL_UNROLL for (uint32_t i = 0; i < 2 * kDepth; ++i) {
+          const uint32_t word = 2 * (at + i / 2 * team.threads) + i % 2;
+          if (4 * word < bytes) held[i / 2].at[i % 2] = Get<uint32_t>(from, word);
+        }
+      } else {
+        SCCL_UNROLL for (int i = 0; i < kDepth; ++i) {
+          const uint32_t offset = 8 * (at + i * team.threads);
+          if (offset >= bytes) break;
           held[i] = As<Lanes<uint32_t, 2>>(LoadBits(from + offset, UpToEight(bytes - offset)));
         }
       }
@@ -75,8 +77,7 @@ class Packets {
     while (8 * at < bytes) {
       PacketPair held[kDepth] = {};
       SCCL_UNROLL for (int i = 0; i < kDepth; ++i) {
-        if (8 * (at + i * team.threads) >= bytes) break;
-        held[i] = Load(at + i * team.threads);
+        if (8 * (at + i * team.threads) < bytes) held[i] = Load(at + i * team.threads);
       }
       SCCL_UNROLL for (const PacketPair& pair : held) {
         const uint32_t offset = 8 * at;

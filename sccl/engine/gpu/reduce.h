@@ -8,6 +8,7 @@
 
 #include "sccl/core/arithmetic.h"
 #include "sccl/engine/gpu/reduce_vectors.h"
+#include "sccl/engine/gpu/sum.h"
 
 namespace sccl::gpu {
 
@@ -81,11 +82,26 @@ SCCL_DEVICE uint64_t ReduceIntegers(const Formula& formula, int ranks, Load load
   return total.at[0] ^ flip;
 }
 
+// Reduces the chunk's whole words if there is a loop for that, and returns how many elements they hold.
+SCCL_DEVICE uint32_t ReduceWords(const Chunk& chunk, const Formula& formula) {
+  uintptr_t addresses = 0;
+  SCCL_ROLLED for (int rank = 0; rank < chunk.ranks; ++rank) {
+    addresses |= AddressOf(chunk.ends.sources[rank]);
+  }
+  chunk.ForEachDestination([&](std::byte* to) { addresses |= AddressOf(to); });
+  if (addresses % 4 != 0 || !HasVectorLoop(formula)) return 0;
+  const uint32_t words = chunk.count * formula.size / 4;
+  if (!TrySum(chunk, formula, words, addresses % sizeof(Vector) == 0)) {
+    ReduceVectors(chunk, formula, words);
+  }
+  return formula.size == 2 ? 2 * words : chunk.count;
+}
+
 SCCL_DEVICE void Reduce(const Chunk& chunk, const Formula& formula) {
   const auto factor = [&](int rank) { return chunk.ends.factors[rank]; };
-  SCCL_ROLLED for (uint32_t at = ReduceVectors(chunk, formula) + chunk.team.thread;
+  SCCL_ROLLED for (uint32_t at = ReduceWords(chunk, formula) + chunk.team.thread;
                    at < chunk.count; at += chunk.team.threads) {
-    const auto load = [&](int rank, int /*of_four*/ = 0) {
+    const auto load = [&](int rank) {
       return LoadBits(chunk.ends.sources[rank] + at * formula.size, formula.size);
     };
     const auto reduce_as = [&](auto decode) {

@@ -69,19 +69,18 @@ SCCL_DEVICE Lanes<A, kCount> Join(ReduceOp op, Lanes<A, kCount> a, const Lanes<A
 }
 
 // ReduceStrictly for up to 16 ranks, in registers and with four loads in flight, then the division
-// of an average. `load` is given a rank and that modulo four, and `widen` makes lanes of its
-// result.
+// of an average. `widen` makes lanes of what `load` gives.
 template <class Load, class ToLanes>
 SCCL_DEVICE auto ReduceRanks(ReduceOp op, int ranks, Load load, ToLanes widen) {
   static_assert(kMaxRanks <= 16);
   const ReduceOp join = op == ReduceOp::kAvg || op == ReduceOp::kPreMulSum ? ReduceOp::kSum : op;
-  decltype(widen(load(0, 0), 0)) value{};
+  decltype(widen(load(0), 0)) value{};
   auto four = value;
   auto eight = value;
   SCCL_ROLLED for (int first = 0; first < ranks; first += 4) {
-    decltype(load(0, 0)) raw[4] = {};
+    decltype(load(0)) raw[4] = {};
     SCCL_UNROLL for (int i = 0; i < 4; ++i) {
-      if (first + i < ranks) raw[i] = load(first + i, i);
+      if (first + i < ranks) raw[i] = load(first + i);
     }
     value = widen(raw[0], first);
     if (first + 1 < ranks) value = Join(join, value, widen(raw[1], first + 1));
@@ -173,71 +172,24 @@ SCCL_DEVICE Vector ReduceVectorOfAnyType(const Chunk& chunk, const Formula& form
                            : ReduceVector<int64_t>(chunk, op, load);
 }
 
-// A chunk as vectors, where it may be aligned to words alone and end with part of a vector.
-class Vectors {
- public:
-  SCCL_DEVICE explicit Vectors(uint32_t words) : words_(words) {}
-
-  SCCL_DEVICE uint32_t size() const { return (words_ + 3) / 4; }
-
-  SCCL_DEVICE Vector Load(const std::byte* base, uint32_t index) const {
-    if (IsWhole(base, index)) return Get<Vector>(base, index);
-    Vector value{};
-    SCCL_UNROLL for (uint32_t i = 0; i < 4; ++i) {
-      if (4 * index + i < words_) value.at[i] = Get<uint32_t>(base, 4 * index + i);
-    }
-    return value;
-  }
-
-  SCCL_DEVICE void Store(std::byte* base, uint32_t index, const Vector& value) const {
-    if (IsWhole(base, index)) return Put(base, index, value);
-    SCCL_UNROLL for (uint32_t i = 0; i < 4; ++i) {
-      if (4 * index + i < words_) Put(base, 4 * index + i, value.at[i]);
-    }
-  }
-
- private:
-  SCCL_DEVICE bool IsWhole(const std::byte* base, uint32_t index) const {
-    return AddressOf(base) % sizeof(Vector) == 0 && index < words_ / 4;
-  }
-
-  uint32_t words_;
-};
-
-// Returns how many elements it has reduced. A thread keeps eight loads in flight: four vectors of
-// each of two ranks, or else two of each of the first four.
-SCCL_DEVICE uint32_t ReduceVectors(const Chunk& chunk, const Formula& formula) {
-  uintptr_t addresses = AddressOf(chunk.ends.sources[0]);
-  SCCL_ROLLED for (int rank = 1; rank < chunk.ranks; ++rank) addresses |=
-      AddressOf(chunk.ends.sources[rank]);
-  chunk.ForEachDestination([&](std::byte* to) { addresses |= AddressOf(to); });
-  if (addresses % 4 != 0 || !HasVectorLoop(formula)) return 0;
-
-  constexpr int kHeld = 8;
-  const Vectors vectors(chunk.count * formula.size / 4);
-  const int shift = chunk.ranks <= 2 ? 1 : 2;
-  const uint32_t threads = chunk.team.threads;
-  SCCL_ROLLED for (uint32_t at = chunk.team.thread; at < vectors.size();) {
-    Vector held[kHeld] = {};
-    SCCL_UNROLL for (int i = 0; i < kHeld; ++i) {
-      const int rank = i & ((1 << shift) - 1);
-      const uint32_t index = at + (i >> shift) * threads;
-      if (index >= vectors.size()) break;
-      if (rank < chunk.ranks) held[i] = vectors.Load(chunk.ends.sources[rank], index);
-    }
-    SCCL_ROLLED for (int left = kHeld >> shift; left > 0 && at < vectors.size();
-                     --left, at += threads) {
-      const Vector result = ReduceVectorOfAnyType(chunk, formula, [&](int rank, int of_four) {
-        return rank < 4 ? held[of_four] : vectors.Load(chunk.ends.sources[rank], at);
-      });
-      chunk.ForEachDestination([&](std::byte* to) { vectors.Store(to, at, result); });
-      // Registers cannot be indexed at run time, so the next vectors move to the front.
-      SCCL_ROLLED for (int pass = 0; pass < shift; ++pass) {
-        SCCL_UNROLL for (int i = 0; i + 2 < kHeld; ++i) held[i] = held[i + 2];
+// Any operator and any number of ranks. A vector is loaded by words, of which the last may lack some.
+// A branch between the loads of two ranks would make each wait for the one before.
+SCCL_DEVICE void ReduceVectors(const Chunk& chunk, const Formula& formula, uint32_t words) {
+  SCCL_ROLLED for (uint32_t at = 4 * chunk.team.thread; at < words; at += 4 * chunk.team.threads) {
+    const Vector result = ReduceVectorOfAnyType(chunk, formula, [&](int rank) {
+      Vector value{};
+      SCCL_UNROLL for (uint32_t i = 0; i < 4; ++i) {
+        if (at + i < words) value.at[i] = Get<uint32_t>(chunk.ends.sources[rank], at + i);
       }
-    }
+      return value;
+    });
+    chunk.ForEachDestination([&](std::byte* to) {
+      if (AddressOf(to) % sizeof(Vector) == 0 && at + 4 <= words) return Put(to, at / 4, result);
+      SCCL_UNROLL for (uint32_t i = 0; i < 4; ++i) {
+        if (at + i < words) Put(to, at + i, result.at[i]);
+      }
+    });
   }
-  return formula.size == 2 ? chunk.count / 2 * 2 : chunk.count;
 }
 
 }  // namespace sccl::gpu
