@@ -147,10 +147,14 @@ __global__ void RunGate(const Gate gate) { PassGate(GpuThread(), gate); }
 
 __global__ void RunErrands(const Errand errand) { RunErrand(GpuThread(), errand); }
 
+__global__ void __launch_bounds__(kThreadsPerBlock) RunHauls(const Haul haul) {
+  RunHaul(GpuThread(), haul);
+}
+
 [[gnu::constructor]] void Install() {
-  installed_kernels = {reinterpret_cast<const void*>(&RunProgram),
-                       reinterpret_cast<const void*>(&RunGate),
-                       reinterpret_cast<const void*>(&RunErrands)};
+  installed_kernels = {
+      reinterpret_cast<const void*>(&RunProgram), reinterpret_cast<const void*>(&RunGate),
+      reinterpret_cast<const void*>(&RunErrands), reinterpret_cast<const void*>(&RunHauls)};
 }
 
 }  // namespace

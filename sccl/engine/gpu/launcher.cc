@@ -71,7 +71,8 @@ absl::StatusOr<std::unique_ptr<Launcher>> Launcher::Connect(const Station& own, 
   std::unique_ptr<Launcher> launcher(new Launcher(own, rank, settings));
   // Blocks wait for each other across ranks, so those of all the ranks on a GPU must fit at once.
   Layout& layout = launcher->program_.layout;
-  layout.task_blocks = std::min<uint32_t>(most_blocks - std::max(most_blocks / 16, 1), layout.task_lanes);
+  layout.task_blocks =
+      std::min<uint32_t>(most_blocks - std::max(most_blocks / 16, 1), layout.task_lanes);
   layout.transfer_blocks = std::min(most_blocks - layout.task_blocks, layout.transfer_lanes);
 
   for (const Occupant& occupant : occupants) {

@@ -144,11 +144,20 @@ struct Errand {
   uint64_t ticket;
 };
 
+// The parameter of a kernel that copies, to or from pinned memory.
+struct Haul {
+  const std::byte* from;
+  std::byte* to;
+  uint32_t bytes;
+  uint32_t bytes_per_block;  // A multiple of 16.
+};
+
 // As device::Launch wants them. Set before main by the one backend that is linked in.
 struct Kernels {
   const void* program = nullptr;
   const void* gate = nullptr;
   const void* errand = nullptr;
+  const void* haul = nullptr;
 };
 inline Kernels installed_kernels;
 

@@ -1,6 +1,7 @@
 #include "sccl/engine/gpu/proxy.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -15,6 +16,9 @@ namespace {
 using device::Runtime;
 
 constexpr size_t kMostSlotBytes = 2 << 20;
+constexpr size_t kAlignment = 16;
+constexpr size_t kMostBlocks = 8;  // Of a copy.
+constexpr size_t kLeastBlockBytes = 64 << 10;
 constexpr uint32_t kLastNumber = (1U << 31) - 1;
 
 }  // namespace
@@ -39,16 +43,18 @@ absl::StatusOr<std::unique_ptr<Proxy>> Proxy::Create(const Station& station, siz
 
 std::vector<Proxy::Piece> Proxy::Cut(const std::vector<Mirror::Range>& ranges) const {
   std::vector<Piece> pieces(1);
-  size_t room = slot_bytes_;
+  size_t place = 0;
   for (const Mirror::Range& range : ranges) {
     for (size_t done = 0; done < range.bytes;) {
-      if (room == 0) {
+      const auto address = reinterpret_cast<uintptr_t>(range.device + done);
+      place += (address - place) % kAlignment;
+      if (place >= slot_bytes_) {
         pieces.emplace_back();
-        room = slot_bytes_;
+        place = address % kAlignment;
       }
-      const size_t bytes = std::min(room, range.bytes - done);
-      pieces.back().push_back({range.device + done, bytes, range.offset + done});
-      room -= bytes;
+      const size_t bytes = std::min(slot_bytes_ - place, range.bytes - done);
+      pieces.back().push_back({{range.device + done, bytes, range.offset + done}, place});
+      place += bytes;
       done += bytes;
     }
   }
@@ -84,12 +90,19 @@ absl::Status Proxy::Queue(Mirror mirror, Body body, device::Stream stream, bool 
   return absl::OkStatus();
 }
 
+// Kernels do the copying. All streams share a few queues to the copy engines, where a copy that is
+// next to a wait could hold up the very call that the wait is for.
 absl::Status Proxy::QueuePiece(const Piece& piece, std::byte* slot, bool in,
                                device::Stream stream) const {
-  for (const Mirror::Range& range : piece) {
-    SCCL_RETURN_IF_ERROR(station_.runtime->QueueCopy(
-        station_.device, stream, in ? slot : range.device, in ? range.device : slot, range.bytes));
-    slot += range.bytes;
+  for (const Parcel& parcel : piece) {
+    const size_t share = std::max(std::bit_ceil(parcel.bytes) / kMostBlocks, kLeastBlockBytes);
+    const Haul haul{in ? parcel.device : slot + parcel.place,
+                    in ? slot + parcel.place : parcel.device, static_cast<uint32_t>(parcel.bytes),
+                    static_cast<uint32_t>(share)};
+    const auto blocks = static_cast<int>((parcel.bytes + share - 1) / share);
+    SCCL_RETURN_IF_ERROR(station_.runtime->Start(
+        station_.device, stream,
+        {installed_kernels.haul, blocks, kThreadsPerBlock, &haul, sizeof(haul)}));
   }
   return absl::OkStatus();
 }
@@ -139,10 +152,10 @@ void Proxy::Serve() {
 void Proxy::TakeTurn(const Job& job, size_t turn) {
   std::byte* const base = space_.For(job.mirror);
   const auto copy = [&](const std::vector<Piece>& pieces, size_t index, bool in) {
-    std::byte* slot = SlotOf(index);
-    for (const Mirror::Range& range : pieces[index]) {
-      std::memcpy(in ? base + range.offset : slot, in ? slot : base + range.offset, range.bytes);
-      slot += range.bytes;
+    for (const Parcel& parcel : pieces[index]) {
+      std::byte* const staged = SlotOf(index) + parcel.place;
+      std::memcpy(in ? base + parcel.offset : staged, in ? staged : base + parcel.offset,
+                  parcel.bytes);
     }
   };
   const size_t last_in = job.in.size() - 1;

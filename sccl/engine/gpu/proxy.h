@@ -40,8 +40,11 @@ class Proxy {
   void Close();
 
  private:
+  struct Parcel : Mirror::Range {
+    size_t place;  // In its slot, where it has the alignment that it has on the GPU.
+  };
   // What one slot holds at a time.
-  using Piece = std::vector<Mirror::Range>;
+  using Piece = std::vector<Parcel>;
 
   struct Job {
     Mirror mirror;

@@ -82,7 +82,8 @@ SCCL_DEVICE uint64_t ReduceIntegers(const Formula& formula, int ranks, Load load
   return total.at[0] ^ flip;
 }
 
-// Reduces the chunk's whole words if there is a loop for that, and returns how many elements they hold.
+// Reduces the chunk's whole words if there is a loop for that, and returns how many elements they
+// hold.
 SCCL_DEVICE uint32_t ReduceWords(const Chunk& chunk, const Formula& formula) {
   uintptr_t addresses = 0;
   SCCL_ROLLED for (int rank = 0; rank < chunk.ranks; ++rank) {
@@ -99,8 +100,8 @@ SCCL_DEVICE uint32_t ReduceWords(const Chunk& chunk, const Formula& formula) {
 
 SCCL_DEVICE void Reduce(const Chunk& chunk, const Formula& formula) {
   const auto factor = [&](int rank) { return chunk.ends.factors[rank]; };
-  SCCL_ROLLED for (uint32_t at = ReduceWords(chunk, formula) + chunk.team.thread;
-                   at < chunk.count; at += chunk.team.threads) {
+  SCCL_ROLLED for (uint32_t at = ReduceWords(chunk, formula) + chunk.team.thread; at < chunk.count;
+                   at += chunk.team.threads) {
     const auto load = [&](int rank) {
       return LoadBits(chunk.ends.sources[rank] + at * formula.size, formula.size);
     };

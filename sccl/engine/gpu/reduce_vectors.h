@@ -172,8 +172,8 @@ SCCL_DEVICE Vector ReduceVectorOfAnyType(const Chunk& chunk, const Formula& form
                            : ReduceVector<int64_t>(chunk, op, load);
 }
 
-// Any operator and any number of ranks. A vector is loaded by words, of which the last may lack some.
-// A branch between the loads of two ranks would make each wait for the one before.
+// Any operator and any number of ranks. A vector is loaded by words, of which the last may lack
+// some. A branch between the loads of two ranks would make each wait for the one before.
 SCCL_DEVICE void ReduceVectors(const Chunk& chunk, const Formula& formula, uint32_t words) {
   SCCL_ROLLED for (uint32_t at = 4 * chunk.team.thread; at < words; at += 4 * chunk.team.threads) {
     const Vector result = ReduceVectorOfAnyType(chunk, formula, [&](int rank) {

@@ -65,7 +65,14 @@ constexpr device::StandInKernel kRunErrand = [](const device::StandInThread& thr
   RunErrand(CpuThread{thread}, *static_cast<const Errand*>(parameter));
 };
 
-[[gnu::constructor]] void Install() { installed_kernels = {&kRunProgram, &kRunGate, &kRunErrand}; }
+constexpr device::StandInKernel kRunHaul = [](const device::StandInThread& thread,
+                                              const void* parameter) {
+  RunHaul(CpuThread{thread}, *static_cast<const Haul*>(parameter));
+};
+
+[[gnu::constructor]] void Install() {
+  installed_kernels = {&kRunProgram, &kRunGate, &kRunErrand, &kRunHaul};
+}
 
 }  // namespace
 }  // namespace sccl::gpu

@@ -51,8 +51,10 @@ absl::StatusOr<Station> MakeStation(int device, int ranks, const Settings& setti
   SCCL_ASSIGN_OR_RETURN(Runtime* const runtime, device::GetRuntime());
   SCCL_RETURN_IF_ERROR(device::CheckDevice(*runtime, device));
   SCCL_ASSIGN_OR_RETURN(const device::Traits traits, runtime->TraitsOf(device));
-  SCCL_RETURN_IF_ERROR(runtime->Load(device, installed_kernels.gate, 1).status());
-  SCCL_RETURN_IF_ERROR(runtime->Load(device, installed_kernels.errand, 1).status());
+  for (const void* kernel :
+       {installed_kernels.gate, installed_kernels.errand, installed_kernels.haul}) {
+    SCCL_RETURN_IF_ERROR(runtime->Load(device, kernel, 1).status());
+  }
   SCCL_ASSIGN_OR_RETURN(const int resident,
                         runtime->Load(device, installed_kernels.program, kThreadsPerBlock));
   Station station{
