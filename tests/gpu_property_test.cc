@@ -175,6 +175,47 @@ TEST(GpuProperty, EveryTypeAndOperator) {
   });
 }
 
+// A lone short call takes the express kernel, and one in a group the interpreter. Ranks mix them.
+TEST(GpuProperty, ShortCallsAloneAndInGroups) {
+  for (const int ranks : {2, 3, 4, 7}) {
+    RunOnGpu({.ranks = ranks, .as = kThreads}, [](Rank& self) {
+      std::mt19937_64 shared(self.size);
+      std::mt19937_64 own(self.size * 100 + self.rank);
+      const GpuStream stream;
+      std::deque<Trial> trials;
+      for (int i = 0; i < 8 * absl::GetFlag(FLAGS_batches); ++i) {
+        const auto pick = [&](const auto& all) { return all[shared() % all.size()]; };
+        const scclDataType_t type = pick(std::array{scclFloat, scclHalf, scclBfloat16});
+        Placement placement = kOnGpu;
+        placement.in_place = own() % 2 == 0;
+        trials.emplace_back(
+            Scenario{.operation = pick(std::array{
+                         scclOpAllReduce, scclOpReduce, scclOpReduceScatter, scclOpAllGather,
+                         scclOpBroadcast, scclOpAlltoAll, scclOpGather, scclOpScatter}),
+                     .ranks = self.size,
+                     .type = type,
+                     .output_type = type,
+                     .op = pick(std::array{scclSum, scclSum, scclAvg}),
+                     .root = static_cast<int>(shared() % self.size),
+                     .count = pick(std::array<size_t, 6>{0, 1, 6, 130, 1030, 2999}),
+                     .seed = shared()},
+            placement, self.rank, self.comm);
+      }
+      self.Meet();
+      for (size_t i = 0; i < trials.size(); i += 2) {
+        const bool grouped = own() % 3 == 0;
+        if (grouped) scclGroupStart();
+        EXPECT_SCCL(trials[i].Launch(stream.get()));
+        EXPECT_SCCL(trials[i + 1].Launch(stream.get()));
+        EXPECT_SCCL(grouped ? scclGroupEnd() : scclSuccess);
+      }
+      EXPECT_SCCL(stream.Finish(self.comm));
+      self.Meet();
+      for (const Trial& trial : trials) trial.Check();
+    });
+  }
+}
+
 // Each engine cuts these into several pieces.
 TEST(GpuProperty, LongCalls) {
   RunOnGpu({.ranks = 3, .as = kThreads, .settings = {"SCCL_GPU_BLOCKS=2"}}, [](Rank& self) {

@@ -26,8 +26,13 @@ absl::StatusOr<Device::Census> FindGpus(int timeout_seconds) {
 }
 
 // The user's own values stand.
-void LetRanksShareGpus() {
+void LetRanksShareGpus(int ranks_per_gpu) {
   setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", /*replace=*/0);
+  // With its own choice for more than two ranks, NCCL's kernels do not fit the GPU at once, and
+  // hang.
+  if (ranks_per_gpu > 2)
+    setenv("NCCL_MAX_CTAS", std::to_string(std::max(128 / ranks_per_gpu, 1)).c_str(),
+           /*replace=*/0);
   // Kernels that wait for each other must not land in one hardware queue.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
   setenv("GPU_MAX_HW_QUEUES", "16", /*replace=*/0);
@@ -49,7 +54,8 @@ absl::StatusOr<bool> Main(const std::vector<std::string>& arguments) {
   }
   const int ranks = options->ranks > 0 ? options->ranks : std::clamp(gpus.count, 2, kMaxRanks);
   const Experiment experiment{*options, gpus, ranks, std::move(libraries), options->Points(ranks)};
-  if (experiment.shares_gpus()) LetRanksShareGpus();
+  if (experiment.shares_gpus())
+    LetRanksShareGpus((experiment.ranks - 1) / experiment.gpus.count + 1);
 
   if (!options->json) absl::PrintF("%s", HeadingText(experiment));
   std::vector<Outcome> outcomes;

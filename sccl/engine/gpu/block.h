@@ -12,7 +12,8 @@
 //   ReleaseLocally     The same, for readers on this GPU.
 //   ReleaseReads       A store that stays behind the loads whose values the block has used.
 //   Add                An atomic add with both orders, on this GPU. It returns the old value.
-//   Follow(), Lead()   Waits for the stream's previous kernel; lets its next one get ready.
+//   Follow(), Lead()   Waits for the stream's previous kernel; lets its next one get ready. Lead
+//                      follows all waits: that kernel could fill the GPU, and keep out a peer's.
 //   Relax(), Now()     A pause between polls; a steady clock.
 #pragma once
 

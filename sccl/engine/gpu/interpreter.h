@@ -7,9 +7,9 @@
 
 #include "sccl/engine/gpu/block.h"
 #include "sccl/engine/gpu/collective.h"
+#include "sccl/engine/gpu/ledger.h"
 #include "sccl/engine/gpu/links.h"
 #include "sccl/engine/gpu/program.h"
-#include "sccl/engine/gpu/reduce.h"
 #include "sccl/engine/gpu/transfers.h"
 
 namespace sccl::gpu {
@@ -30,6 +30,7 @@ class Interpreter {
         space_(space),
         home_(*program.home),
         block_(thread, program),
+        ledger_(thread, program),
         links_(thread, program, space.links),
         leads_(thread.thread() == 0) {}
 
@@ -50,44 +51,24 @@ class Interpreter {
       if (task->starts_call) ++calls_;
       if (ok && !block_.pairwise()) ok = RunTask(*task, index);
     }
-    // No sooner: the next kernel could fill the GPU, and keep out one that this one waits for.
     thread_.Lead();
     links_.Save();
-    Conclude(ok, last);
+    ledger_.Conclude(ok, last, calls_);
   }
 
  private:
-  static constexpr uint64_t kFailedBlock = uint64_t{1} << 32;
-
   SCCL_DEVICE bool RunTask(const Task& task, int index) const {
     Collective<Thread> collective(thread_, program_, links_, space_.hub, task, calls_);
-    if (task.starts_call && thread_.block() == 0) Announce(task);
+    if (task.starts_call && thread_.block() == 0) ledger_.Announce(task, calls_);
     if (!AwaitInput(task, index, collective.call()) || !collective.Run()) return false;
     if (index + 1 == program_.task_count) return true;
     thread_.Flush();
     thread_.Sync();
     const auto blocks = static_cast<uint64_t>(program_.task_blocks);
     if (leads_ && (blocks == 1 || thread_.Add(&home_.blocks_past[index], 1) == blocks - 1)) {
-      Retire(task);
+      ledger_.Retire(task, calls_);
     }
     return true;
-  }
-
-  // Packets spare the record a fence, which would cross the bus. The last threads post them, since
-  // in a short call they have no data.
-  SCCL_DEVICE void Announce(const Task& task) const {
-    const auto* const record = reinterpret_cast<const std::byte*>(&task);
-    const int from_end = thread_.threads() - 1 - thread_.thread();
-    SCCL_ROLLED for (int i = from_end; i < 2 * kRecordWords; i += thread_.threads()) {
-      thread_.Store(&program_.window->history[calls_ % kHistory][i],
-                    Stamp(Get<uint32_t>(record, i), calls_));
-    }
-    if (from_end == 0) thread_.Store(&program_.window->head, calls_);
-  }
-
-  SCCL_DEVICE void Retire(const Task& task) const {
-    if (task.arrivals != nullptr) thread_.Add(task.arrivals, -uint64_t{task.arrivals_needed});
-    if (task.ends_call) thread_.Store(&program_.window->tail, calls_);
   }
 
   SCCL_DEVICE bool AwaitInput(const Task& task, int index, const Signature& call) const {
@@ -103,53 +84,12 @@ class Interpreter {
     return !thread_.SyncAny(leads_ && !block_.Await(true, peer, call, ready));
   }
 
-  // The block that ends last does the rest, and one thread of it unless a block has failed.
-  SCCL_DEVICE void Conclude(bool ok, const Task* last_task) const {
-    const auto blocks = static_cast<uint64_t>(thread_.blocks());
-    if (blocks > 1 || program_.ticket != 0) thread_.Flush();
-    thread_.Sync();
-    // Adding this block's part to `before` is what GCC 12 miscompiles.
-    const uint64_t before =
-        leads_ && blocks > 1 ? thread_.Add(&home_.blocks_done, ok ? 1 : 1 + kFailedBlock) : 0;
-    const bool failed = !ok || before >= kFailedBlock;
-    const bool concludes = leads_ && before % kFailedBlock == blocks - 1;
-    if (thread_.SyncAny(concludes && failed)) SpoilOutputs();
-    if (!concludes) return;
-    if (blocks > 1) thread_.Store(&home_.blocks_done, 0);
-    if (!failed && last_task != nullptr) {
-      SCCL_ROLLED for (int i = 0; i + 1 < program_.task_count; ++i)
-          thread_.Store(&home_.blocks_past[i], 0);
-      thread_.Store(&home_.calls, calls_);
-      Retire(*last_task);
-    }
-    if (program_.ticket != 0) thread_.ReleaseLocally(&program_.window->ticket, program_.ticket);
-  }
-
-  SCCL_DEVICE void SpoilOutputs() const {
-    const auto spoil = [&](std::byte* output, uint64_t count, DataType type, uint32_t size) {
-      if (output != nullptr) Spoil(block_.whole(), output, count, type, size);
-      thread_.Flush();
-      thread_.Sync();  // Outputs may overlap.
-    };
-    const Task* task = program_.tasks();
-    SCCL_ROLLED for (int i = 0; i < program_.task_count; ++i, task = task->next()) {
-      SCCL_ROLLED for (int j = 0; j <= task->receive_count; ++j) {
-        const Range* range = &task->hub;
-        if (j < task->receive_count) range = &task->receives()[j];
-        spoil(range->output, range->count, task->formula.output_type, task->formula.output_size);
-      }
-    }
-    SCCL_ROLLED for (int i = 0; i < program_.transfer_count; ++i) {
-      const Transfer& transfer = program_.transfers()[i];
-      if (!transfer.sends) spoil(transfer.data, transfer.count, transfer.type, transfer.size);
-    }
-  }
-
   const Thread& thread_;
   const Program& program_;
   Workspace& space_;
   Home& home_;
   Block<Thread> block_;
+  Ledger<Thread> ledger_;
   Links<Thread> links_;
   bool leads_;
   uint64_t calls_ = 0;  // Started, the present one included.

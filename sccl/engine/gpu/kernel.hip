@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "sccl/engine/gpu/express.h"
 #include "sccl/engine/gpu/interpreter.h"
 #include "sccl/engine/gpu/program.h"
 
@@ -122,25 +123,27 @@ struct GpuThread {
   __device__ static void ReleaseReads(uint64_t* word, uint64_t value) { Store(word, value); }
 };
 
-// Without this, nvcc gives every thread its own copy of a parameter whose address is taken.
+// Both compilers would give every thread its own copy of a parameter whose address is taken.
 #ifdef __HIP_PLATFORM_AMD__
 #define SCCL_GRID_CONSTANT
+SCCL_DEVICE const Program& InPlace(const Program& /*parameter*/) {
+  return *(const Program*)__builtin_amdgcn_kernarg_segment_ptr();
+}
 #else
 #define SCCL_GRID_CONSTANT __grid_constant__
+SCCL_DEVICE const Program& InPlace(const Program& parameter) { return parameter; }
 #endif
 
 __global__ void __launch_bounds__(kThreadsPerBlock)
     RunProgram(const SCCL_GRID_CONSTANT Program program) {
   __shared__ Workspace space;
   const GpuThread thread;
-#ifdef __HIP_PLATFORM_AMD__
-  // Clang may make such a copy too, so the parameter is read where it lies.
-  static_cast<void>(program);
-  const auto& in_place = *(const Program*)__builtin_amdgcn_kernarg_segment_ptr();
-  Interpreter<GpuThread>(thread, in_place, space).Run();
-#else
-  Interpreter<GpuThread>(thread, program, space).Run();
-#endif
+  Interpreter<GpuThread>(thread, InPlace(program), space).Run();
+}
+
+__global__ void __launch_bounds__(Brief::kMostThreads)
+    RunExpresses(const SCCL_GRID_CONSTANT Program program) {
+  RunExpress(GpuThread(), InPlace(program));
 }
 
 __global__ void RunGate(const Gate gate) { PassGate(GpuThread(), gate); }
@@ -153,8 +156,9 @@ __global__ void __launch_bounds__(kThreadsPerBlock) RunHauls(const Haul haul) {
 
 [[gnu::constructor]] void Install() {
   installed_kernels = {
-      reinterpret_cast<const void*>(&RunProgram), reinterpret_cast<const void*>(&RunGate),
-      reinterpret_cast<const void*>(&RunErrands), reinterpret_cast<const void*>(&RunHauls)};
+      reinterpret_cast<const void*>(&RunProgram), reinterpret_cast<const void*>(&RunExpresses),
+      reinterpret_cast<const void*>(&RunGate), reinterpret_cast<const void*>(&RunErrands),
+      reinterpret_cast<const void*>(&RunHauls)};
 }
 
 }  // namespace

@@ -167,8 +167,11 @@ absl::Status Launcher::Launch(std::span<const Work> works, device::Stream stream
     }
     const auto earlier = std::span(batch).first(program_.task_count);
     batch[earlier.size()] = &work;
-    AddTask(work, route).depends =
+    Task& task = AddTask(work, route);
+    task.depends =
         std::ranges::any_of(earlier, [&](const Work* other) { return Conflict(*other, work); });
+    if (works.size() == 1)
+      return Flush(stream, route.Abridge(task, program_.layout, program_.rank));
   }
   if (transfers != 0) SCCL_RETURN_IF_ERROR(AddTransfers(works, stream));
   return Flush(stream);
@@ -208,18 +211,28 @@ absl::Status Launcher::AddTransfers(std::span<const Work> works, device::Stream 
   return absl::OkStatus();
 }
 
-absl::Status Launcher::Flush(device::Stream stream) {
+absl::Status Launcher::Flush(device::Stream stream, const std::optional<Brief>& brief) {
   const Layout& layout = program_.layout;
   program_.task_blocks = static_cast<int>(std::min<uint64_t>(most_chunks_, layout.task_blocks));
   const int blocks = program_.task_blocks +
                      static_cast<int>(std::min<uint64_t>(most_slots_, layout.transfer_blocks));
   if (blocks == 0) return absl::OkStatus();
   program_.ticket = ticketed_ ? last_ticket_ + 1 : 0;
-  absl::Status status =
-      own_.runtime->Start(own_.device, stream,
-                          {installed_kernels.program, blocks,
-                           most_bytes_ <= kShortBytes ? kShortThreads : kThreadsPerBlock, &program_,
-                           offsetof(Program, entries) + used_bytes(), own_.starts_early});
+  device::Launch launch{installed_kernels.program,
+                        blocks,
+                        most_bytes_ <= kShortBytes ? kShortThreads : kThreadsPerBlock,
+                        &program_,
+                        offsetof(Program, entries) + used_bytes(),
+                        own_.starts_early};
+  if (brief) {
+    program_.brief = *brief;
+    launch.kernel = installed_kernels.express;
+    // The headers' threads get a group of their own, which is as wide as any GPU's.
+    constexpr int kGroup = 64;
+    const auto pairs = static_cast<int>(std::min(brief->words, brief->chunk_words) + 1) / 2;
+    launch.threads = std::min((pairs + kGroup - 1) / kGroup * kGroup + kGroup, Brief::kMostThreads);
+  }
+  absl::Status status = own_.runtime->Start(own_.device, stream, launch);
   if (status.ok() && ticketed_) ++last_ticket_;
   program_.task_count = program_.task_bytes = program_.transfer_count = 0;
   most_chunks_ = most_bytes_ = most_slots_ = 0;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -65,7 +66,7 @@ class Launcher {
   size_t used_bytes() const;
   Task& AddTask(const Work& work, const Route& route);
   absl::Status AddTransfers(std::span<const Work> works, device::Stream stream);
-  absl::Status Flush(device::Stream stream);
+  absl::Status Flush(device::Stream stream, const std::optional<Brief>& brief = std::nullopt);
 
   absl::Status Signal(const Work& work, Route route, Ranks partners, bool first, bool last,
                       device::Stream stream);

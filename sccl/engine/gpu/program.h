@@ -50,6 +50,14 @@ struct Formula {
   TypeKind output_kind;
 };
 
+// Whether the loops in sum.h serve. Only over a power of two is an average exactly a product.
+SCCL_HOST_DEVICE inline bool IsPlainSum(const Formula& formula, int ranks) {
+  const bool averages = formula.op == ReduceOp::kAvg && (ranks & (ranks - 1)) == 0;
+  return (formula.op == ReduceOp::kSum || averages) && ranks >= 2 && ranks <= 8 &&
+         formula.kind == TypeKind::kFloat && formula.type == formula.output_type &&
+         (formula.size == 2 || formula.size == 4);
+}
+
 // A collective. Every direct schedule has three phases, of which any may be empty: legs that send
 // input, a hub, and legs that fill the output. The legs follow the task in memory.
 struct Task {
@@ -90,11 +98,26 @@ struct Transfer {
   bool sends;
 };
 
+// A launch of one short task, as the express kernel wants it: whole words, as many to and from each
+// peer, all in packets. This rank's own bit stands for a local copy, or for its part in the sum.
+struct Brief {
+  static constexpr int kMostRanks = 8;
+  static constexpr int kMostThreads = 576;
+
+  const std::byte* from[kMostRanks];
+  std::byte* to[kMostRanks];
+  std::byte* sum;  // Where the sum of what is received goes, if that is summed.
+  uint32_t words;
+  uint32_t chunk_words;
+  uint32_t sends;
+  uint32_t receives;
+};
+
 // Only the entries in use are passed, since a launch takes longer for every byte.
 struct Program {
   static constexpr int kMaxTasks = kMaxCountedTasks;
   static constexpr int kMaxTransfers = 56;
-  static constexpr size_t kEntryBytes = 3584;
+  static constexpr size_t kEntryBytes = 3456;
 
   SCCL_HOST_DEVICE const Task* tasks() const { return reinterpret_cast<const Task*>(entries); }
   SCCL_HOST_DEVICE const Transfer* transfers() const {
@@ -112,6 +135,7 @@ struct Program {
   int32_t task_bytes;
   int32_t transfer_count;
   std::byte* inboxes[kMaxRanks];
+  Brief brief;
   alignas(8) std::byte entries[kEntryBytes];  // Tasks, then transfers.
 };
 
@@ -155,6 +179,7 @@ struct Haul {
 // As device::Launch wants them. Set before main by the one backend that is linked in.
 struct Kernels {
   const void* program = nullptr;
+  const void* express = nullptr;
   const void* gate = nullptr;
   const void* errand = nullptr;
   const void* haul = nullptr;

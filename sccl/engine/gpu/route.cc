@@ -46,6 +46,7 @@ Route Route::Of(const Call& call, const Schedule& schedule, const Layout& layout
     if (hub.count != 0) {
       route.chunks = std::max(route.chunks, ((hub.count - 1) >> hub.chunk_shift) + 1);
     }
+    route.relays |= step.round > 1;
     const auto leg = [&hub](int peer, bool lends) {
       return Leg{hub, hub.chunk_shift, static_cast<uint8_t>(peer), lends};
     };
@@ -63,6 +64,49 @@ Route Route::Of(const Call& call, const Schedule& schedule, const Layout& layout
     }
   }
   return route;
+}
+
+std::optional<Brief> Route::Abridge(const Task& task, const Layout& layout, int rank) const {
+  const uint64_t bytes = longest * task.formula.size;
+  const bool sums = hub.sources != 0;
+  if (layout.ranks < 2 || layout.ranks > Brief::kMostRanks || relays || task.uneven ||
+      task.arrivals != nullptr || task.formula.op == ReduceOp::kPreMulSum ||
+      task.formula.type != task.formula.output_type || chunks > layout.task_blocks ||
+      (sums && (hub.destinations != Only(rank) || !hub.reduces ||
+                (bytes != 0 && !IsPlainSum(task.formula, static_cast<int>(layout.ranks)))))) {
+    return std::nullopt;
+  }
+  Brief brief{};
+  brief.words = static_cast<uint32_t>(bytes / 4);
+  bool fits = bytes % 4 == 0;
+  const auto note = [&](const Range& range, int shift, uint32_t& ranks, int peer) {
+    const uint64_t chunk_bytes = uint64_t{task.formula.size} << shift;
+    brief.chunk_words = static_cast<uint32_t>(chunk_bytes / 4);
+    fits &= range.count == longest && chunk_bytes <= layout.packet_bytes &&
+            (ranks & Only(peer)) == 0 &&
+            (reinterpret_cast<uintptr_t>(range.input) | reinterpret_cast<uintptr_t>(range.output)) %
+                    4 ==
+                0;
+    ranks |= Only(peer);
+  };
+  for (const Leg& leg : sends) {
+    note(leg, leg.chunk_shift, brief.sends, leg.peer);
+    brief.from[leg.peer] = leg.input;
+  }
+  for (const Leg& leg : receives) {
+    note(leg, leg.chunk_shift, brief.receives, leg.peer);
+    brief.to[leg.peer] = leg.output;
+    if (leg.peer != rank) continue;
+    brief.sends |= Only(rank);
+    brief.from[rank] = leg.input;
+  }
+  if (sums) {
+    note(hub, hub.chunk_shift, brief.sends, rank);
+    brief.from[rank] = hub.input;
+    brief.receives = hub.sources;
+    brief.sum = hub.output;
+  }
+  return fits ? std::optional(brief) : std::nullopt;
 }
 
 }  // namespace sccl::gpu

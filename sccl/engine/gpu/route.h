@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
 #include "sccl/alg/schedule.h"
@@ -15,11 +16,15 @@ struct Route {
   static Route Of(const Call& call, const Schedule& schedule, const Layout& layout, int rank,
                   Ranks borrowers);
 
+  // The same for the express kernel, if that can run it.
+  std::optional<Brief> Abridge(const Task& task, const Layout& layout, int rank) const;
+
   absl::InlinedVector<Leg, kMaxRanks> sends;
   Hub hub = {};
   absl::InlinedVector<Leg, kMaxRanks> receives;  // With the local copies.
   uint64_t chunks = 1;                           // Of the longest range.
   uint64_t longest = 0;                          // Its elements.
+  bool relays = false;                           // Some of what it receives has been through a hub.
 };
 
 }  // namespace sccl::gpu

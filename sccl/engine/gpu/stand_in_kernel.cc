@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "sccl/device/stand_in.h"
+#include "sccl/engine/gpu/express.h"
 #include "sccl/engine/gpu/interpreter.h"
 #include "sccl/engine/gpu/program.h"
 
@@ -55,6 +56,11 @@ constexpr device::StandInKernel kRunProgram = [](const device::StandInThread& th
       .Run();
 };
 
+constexpr device::StandInKernel kRunExpress = [](const device::StandInThread& thread,
+                                                 const void* parameter) {
+  RunExpress(CpuThread{thread}, *static_cast<const Program*>(parameter));
+};
+
 constexpr device::StandInKernel kRunGate = [](const device::StandInThread& thread,
                                               const void* parameter) {
   PassGate(CpuThread{thread}, *static_cast<const Gate*>(parameter));
@@ -71,7 +77,7 @@ constexpr device::StandInKernel kRunHaul = [](const device::StandInThread& threa
 };
 
 [[gnu::constructor]] void Install() {
-  installed_kernels = {&kRunProgram, &kRunGate, &kRunErrand, &kRunHaul};
+  installed_kernels = {&kRunProgram, &kRunExpress, &kRunGate, &kRunErrand, &kRunHaul};
 }
 
 }  // namespace

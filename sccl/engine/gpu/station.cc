@@ -51,8 +51,8 @@ absl::StatusOr<Station> MakeStation(int device, int ranks, const Settings& setti
   SCCL_ASSIGN_OR_RETURN(Runtime* const runtime, device::GetRuntime());
   SCCL_RETURN_IF_ERROR(device::CheckDevice(*runtime, device));
   SCCL_ASSIGN_OR_RETURN(const device::Traits traits, runtime->TraitsOf(device));
-  for (const void* kernel :
-       {installed_kernels.gate, installed_kernels.errand, installed_kernels.haul}) {
+  for (const void* kernel : {installed_kernels.express, installed_kernels.gate,
+                             installed_kernels.errand, installed_kernels.haul}) {
     SCCL_RETURN_IF_ERROR(runtime->Load(device, kernel, 1).status());
   }
   SCCL_ASSIGN_OR_RETURN(const int resident,

@@ -1,5 +1,5 @@
-// The reduction that training and serving spend their time in: a sum or average of fp32, bf16 or fp16
-// over up to eight ranks. Nothing is decided inside its loop, and many loads are in flight.
+// The reduction that training and serving spend their time in: a sum or average of fp32, bf16 or
+// fp16 over up to eight ranks. Nothing is decided inside its loop, and many loads are in flight.
 #pragma once
 
 #include <cstddef>
@@ -47,7 +47,8 @@ SCCL_DEVICE void SumUnits(const Chunk& chunk, uint32_t units, bool averages) {
       }
     }
     Access results[kDepth];
-    SCCL_UNROLL for (int i = 0; i < kDepth; ++i) results[i] = SumOf<T>(raw[i], chunk.ranks, averages);
+    SCCL_UNROLL for (int i = 0; i < kDepth; ++i) results[i] =
+        SumOf<T>(raw[i], chunk.ranks, averages);
     chunk.ForEachDestination([&](std::byte* to) {
       SCCL_UNROLL for (int i = 0; i < kDepth; ++i) {
         if (at + i * threads < units) Put(to, at + i * threads, results[i]);
@@ -59,7 +60,8 @@ SCCL_DEVICE void SumUnits(const Chunk& chunk, uint32_t units, bool averages) {
 template <class T>
 SCCL_DEVICE void SumWords(const Chunk& chunk, uint32_t words, bool aligned, bool averages) {
   const auto by = [&](auto width) {
-    if (aligned && words % 4 == 0) return SumUnits<T, Vector, width.value>(chunk, words / 4, averages);
+    if (aligned && words % 4 == 0)
+      return SumUnits<T, Vector, width.value>(chunk, words / 4, averages);
     SumUnits<T, uint32_t, width.value>(chunk, words, averages);
   };
   if (chunk.ranks == 2) return by(std::integral_constant<int, 2>());
@@ -67,18 +69,16 @@ SCCL_DEVICE void SumWords(const Chunk& chunk, uint32_t words, bool aligned, bool
   by(std::integral_constant<int, 8>());
 }
 
-// False if this is another reduction. Only over a power of two is an average exactly a product.
+// False if this is another reduction.
 SCCL_DEVICE bool TrySum(const Chunk& chunk, const Formula& formula, uint32_t words, bool aligned) {
-  const bool averages = formula.op == ReduceOp::kAvg && (chunk.ranks & (chunk.ranks - 1)) == 0;
-  if ((formula.op != ReduceOp::kSum && !averages) || chunk.ranks < 2 || chunk.ranks > 8) return false;
+  if (!IsPlainSum(formula, chunk.ranks)) return false;
+  const bool averages = formula.op == ReduceOp::kAvg;
   if (formula.type == DataType::kFloat32) {
     SumWords<float>(chunk, words, aligned, averages);
   } else if (formula.type == DataType::kBfloat16) {
     SumWords<Bfloat16>(chunk, words, aligned, averages);
-  } else if (formula.type == DataType::kFloat16) {
-    SumWords<Float16>(chunk, words, aligned, averages);
   } else {
-    return false;
+    SumWords<Float16>(chunk, words, aligned, averages);
   }
   return true;
 }
