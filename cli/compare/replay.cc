@@ -104,8 +104,14 @@ class RankCall {
   std::byte* output_bytes_ = nullptr;
 };
 
+// What the other ranks report once one has aborted is only its echo.
+struct FirstError {
+  std::once_flag once;
+  absl::Status status;
+};
+
 absl::StatusOr<std::string> RunRank(RankCall& call, int rank, int ranks, const scclUniqueId& id,
-                                    const ReplayOptions& options) {
+                                    const ReplayOptions& options, FirstError& first) {
   const std::string determinism = absl::StrCat("SCCL_DETERMINISTIC=", options.deterministic);
   const char* const settings[] = {"SCCL_RECORD_DIR=off", determinism.c_str(), nullptr};
   scclConfig_t config = SCCL_CONFIG_INITIALIZER;
@@ -114,6 +120,7 @@ absl::StatusOr<std::string> RunRank(RankCall& call, int rank, int ranks, const s
   SCCL_RETURN_IF_ERROR(
       ToStatus(scclCommInitRankConfig(&comm, ranks, id, rank, &config, SCCL_HOST), nullptr));
   absl::StatusOr<std::string> ran = call.Run(comm, options.algorithm);
+  if (!ran.ok()) std::call_once(first.once, [&] { first.status = ran.status(); });
   const scclResult_t left = ran.ok() ? scclCommDestroy(comm) : scclCommAbort(comm);
   SCCL_RETURN_IF_ERROR(ran.ok() ? ToStatus(left, nullptr) : ran.status());
   return ran;
@@ -146,17 +153,15 @@ absl::StatusOr<Replayed> Replay(const Call& call, const Inputs& inputs,
   SCCL_RETURN_IF_ERROR(ToStatus(scclGetUniqueId(&id), nullptr));
   const int ranks = call.first().ranks;
   std::vector<absl::StatusOr<std::string>> results(ranks);
+  FirstError first;
   {
     std::vector<std::jthread> threads;
     for (int rank = 0; rank < ranks; ++rank) {
       threads.emplace_back(
-          [&, rank] { results[rank] = RunRank(calls[rank], rank, ranks, id, options); });
+          [&, rank] { results[rank] = RunRank(calls[rank], rank, ranks, id, options, first); });
     }
   }
-  // A refusal is the cause, and what the other ranks report its echo.
-  for (const auto& result : results) {
-    if (absl::IsInvalidArgument(result.status())) return result.status();
-  }
+  SCCL_RETURN_IF_ERROR(first.status);
   Replayed replayed;
   for (int rank = 0; rank < ranks; ++rank) {
     SCCL_ASSIGN_OR_RETURN(replayed.algorithm, std::move(results[rank]));
