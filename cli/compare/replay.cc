@@ -1,6 +1,7 @@
 #include "cli/compare/replay.h"
 
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
