@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kThreads = 1024;
 constexpr size_t kElementsPerBlock = 4096;
-constexpr size_t kMostBlocks = 16;  // As a collective has.
+constexpr size_t kMostBlocks = 16;  // Few, as a collective has.
 
 }  // namespace
 
