@@ -1,5 +1,7 @@
 // Ranks that make different calls.
 
+#include <unistd.h>
+
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -181,17 +183,22 @@ TEST(Mismatch, AMessageOfAnotherCountIsNotDelivered) {
   }
 }
 
+// A late receiver objects when the sender has already said that it is leaving.
 TEST(Mismatch, ASenderLearnsAtDestroy) {
-  Job{}.Run([](Rank& self) {
-    int data[4] = {};
-    // The send usually returns before the receiver objects.
-    const auto send = [&] {
-      const scclResult_t sent = scclSend(data, 4, scclInt32, 1, self.comm, nullptr);
-      return sent == scclSuccess ? scclCommFinalize(self.comm) : sent;
-    };
-    EXPECT_SCCL_ERROR(self.rank == 0 ? send() : scclRecv(data, 4, scclFloat, 0, self.comm, nullptr),
-                      scclInvalidUsage, self.comm, HasSubstr("the type of a message"));
-  });
+  for (const bool late : {false, true}) {
+    Job{}.Run([late](Rank& self) {
+      int data[4] = {};
+      // The send usually returns before the receiver objects.
+      const auto send = [&] {
+        const scclResult_t sent = scclSend(data, 4, scclInt32, 1, self.comm, nullptr);
+        return sent == scclSuccess ? scclCommFinalize(self.comm) : sent;
+      };
+      if (late && self.rank == 1) usleep(300000);
+      EXPECT_SCCL_ERROR(
+          self.rank == 0 ? send() : scclRecv(data, 4, scclFloat, 0, self.comm, nullptr),
+          scclInvalidUsage, self.comm, HasSubstr("the type of a message"));
+    });
+  }
 }
 
 }  // namespace

@@ -243,7 +243,10 @@ void ControlChannel::Attend(const std::set<int>& partners) {
     next_inquiry_ = now + kBetweenInquiries;
   }
   for (auto& [peer, outbox] : outboxes_) {
-    if (!IsPresent(peer)) outbox.clear();
+    // One that is leaving may still wait for its sends to be received, and must learn why they are
+    // not.
+    const bool may_care = board_.failed() && board_.entry(peer).presence() == Presence::kLeft;
+    if (!IsPresent(peer) && !may_care) outbox.clear();
     for (; !outbox.empty() && carrier_.ControlLink(peer).CanSend(); outbox.pop_front()) {
       carrier_.ControlLink(peer).Send({}, std::as_bytes(std::span(outbox.front())),
                                       Link::Hold::kCopy);
