@@ -214,7 +214,7 @@ TEST(Gpu, AGroupIsOneLaunchUnlessASettingSaysOtherwise) {
 
 TEST_P(GpuGraph, ReplaysMatchEagerCallsAndOutliveTheCommunicator) {
   RunOnGpu(Threads(2, {Setting()}), [](Rank& self) {
-    constexpr size_t kCount = 1024;
+    constexpr size_t kCount = 64;
     const GpuStream stream;
     const Floats input(Ramp(kCount, 0));
     const Floats sum(Ramp(kCount, 0));

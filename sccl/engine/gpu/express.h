@@ -43,9 +43,8 @@ class Express {
 
     bool ok = failures == 0;
     ForOwnPeers([&](int peer) { ok = ok && (!Has(sends_, peer) || SendHeader(peer)); });
-    if (ok && thread_.block() == 0)
-      Ledger<Thread>(thread_, program_).Announce(*program_.tasks(), calls);
-    ForOwnPeers([&](int peer) { ok = ok && (!Has(receives_, peer) || CheckHeader(peer)); });
+    if (ok && thread_.block() == 0) Announce(block_.whole(), calls);
+    ForOwnPeers([&](int peer) { ok = ok && (!Has(receives_, peer) || CheckHeader(peer, calls)); });
     SCCL_ROLLED for (uint32_t at = thread_.thread(); ok && 2 * at < words_;
                      at += thread_.threads()) {
       ok = Exchange(at);
@@ -89,11 +88,16 @@ class Express {
     return true;
   }
 
-  SCCL_DEVICE bool CheckHeader(int peer) const {
+  SCCL_DEVICE void Announce(Team team, uint64_t calls) const {
+    Ledger<Thread>(thread_, program_).Announce(team, *program_.tasks(), calls);
+  }
+
+  SCCL_DEVICE bool CheckHeader(int peer, uint64_t calls) const {
     Header header;
     const auto has_come = [&] { return lane_.Peek(peer, DoneWith(peer).received, header, [] {}); };
     if (!block_.Await(true, peer, call_, has_come)) return false;
     if (__builtin_expect(header.signature == call_, 1)) return true;
+    Announce({0, 1}, calls);  // Threads that start after the failure will not post their part.
     block_.Fail(KernelFault::kMismatch, peer, call_, header.signature);
     return false;
   }

@@ -59,7 +59,7 @@ class Interpreter {
  private:
   SCCL_DEVICE bool RunTask(const Task& task, int index) const {
     Collective<Thread> collective(thread_, program_, links_, space_.hub, task, calls_);
-    if (task.starts_call && thread_.block() == 0) ledger_.Announce(task, calls_);
+    if (task.starts_call && thread_.block() == 0) ledger_.Announce(block_.whole(), task, calls_);
     if (!AwaitInput(task, index, collective.call()) || !collective.Run()) return false;
     if (index + 1 == program_.task_count) return true;
     thread_.Flush();

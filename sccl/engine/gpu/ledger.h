@@ -19,10 +19,10 @@ class Ledger {
 
   // Packets spare the record a fence, which would cross the bus. The last threads post them, since
   // in a short call they have no data.
-  SCCL_DEVICE void Announce(const Task& task, uint64_t calls) const {
+  SCCL_DEVICE void Announce(Team team, const Task& task, uint64_t calls) const {
     const auto* const record = reinterpret_cast<const std::byte*>(&task);
-    const int from_end = thread_.threads() - 1 - thread_.thread();
-    SCCL_ROLLED for (int i = from_end; i < 2 * kRecordWords; i += thread_.threads()) {
+    const uint32_t from_end = team.threads - 1 - team.thread;
+    SCCL_ROLLED for (uint32_t i = from_end; i < 2 * kRecordWords; i += team.threads) {
       thread_.Store(&program_.window->history[calls % kHistory][i],
                     Stamp(Get<uint32_t>(record, i), calls));
     }
