@@ -25,6 +25,8 @@
 
 namespace sccl::gpu {
 
+SCCL_DEVICE bool Has(uint32_t ranks, int rank) { return (ranks >> rank & 1) != 0; }
+
 // Of 1 to 32.
 SCCL_DEVICE int CeilLog2(uint32_t value) {
   if (value <= 4) return value <= 2 ? static_cast<int>(value / 2) : 2;

@@ -121,8 +121,6 @@ class Collective {
     });
   }
 
-  SCCL_DEVICE static bool Has(uint32_t ranks, int rank) { return (ranks >> rank & 1) != 0; }
-
   SCCL_DEVICE std::byte* UnpackedOf(int rank) const {
     return space_.unpacked + rank * program_.layout.packet_bytes;
   }

@@ -62,8 +62,6 @@ class Express {
  private:
   using Words = Lanes<uint32_t, 2>;
 
-  SCCL_DEVICE static bool Has(uint32_t ranks, int rank) { return (ranks >> rank & 1) != 0; }
-
   template <class Visit>
   SCCL_DEVICE void ForOwnPeers(Visit visit) const {
     const int from_end = thread_.threads() - 1 - thread_.thread();
